@@ -1,0 +1,165 @@
+//! Signed POSTs to AWS, with timeouts, retries and a cap on the reply's size.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::endpoint::Service;
+use super::sigv4::{Signer, Unsigned};
+use super::{AwsConfig, ec2_xml};
+use crate::body::{BodyError, read_body};
+use crate::failure::{Failure, Kind, root_cause};
+use crate::model::Region;
+use crate::retry::{Deadline, with_retries};
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// 200 instances take 1 to 2 MiB.
+const REPLY_LIMIT: usize = 16 << 20;
+
+pub struct Aws {
+    pub config: AwsConfig,
+    http: reqwest::Client,
+}
+
+pub struct Call<'a> {
+    pub service: Service,
+    pub region: &'a Region,
+    pub headers: &'a [(&'a str, &'a str)],
+    pub body: String,
+}
+
+/// Never holds AWS's own message: that of a bad signature quotes the session token.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CallError {
+    #[error("is in another partition than our credentials")]
+    OtherPartition,
+    #[error("did not answer in time")]
+    Timeout,
+    #[error("could not be reached ({0})")]
+    Transport(String),
+    #[error("answered {status} {}", .code.as_deref().unwrap_or("with no AWS error code"))]
+    Refused { status: u16, code: Option<String> },
+    #[error("sent an answer that is {0}")]
+    BadReply(&'static str),
+    #[error("sent an answer of more than {} MiB", REPLY_LIMIT >> 20)]
+    TooLarge,
+}
+
+impl CallError {
+    pub fn code(&self) -> &str {
+        match self {
+            Self::Refused { code: Some(code), .. } => code,
+            _ => "",
+        }
+    }
+
+    /// EC2 throttles with 503 and the other services with 400, so the code decides.
+    pub fn is_throttle(&self) -> bool {
+        matches!(self, Self::Refused { status: 429, .. })
+            || self.code() == "RequestLimitExceeded"
+            || self.code().contains("Throttl")
+    }
+
+    pub fn is_denial(&self) -> bool {
+        let codes = [
+            "AuthFailure",
+            "Unauthorized",
+            "AccessDenied",
+            "Signature",
+            "Expired",
+            "UnrecognizedClient",
+            "InvalidClientTokenId",
+            "OptInRequired",
+        ];
+        matches!(self, Self::OtherPartition | Self::Refused { status: 401 | 403, .. })
+            || codes.iter().any(|code| self.code().contains(code))
+    }
+
+    fn is_transient(&self) -> bool {
+        match self {
+            Self::Timeout | Self::Transport(_) | Self::BadReply(_) => true,
+            Self::Refused { status, .. } => *status >= 500 || self.is_throttle() || self.code() == "RequestTimeout",
+            Self::OtherPartition | Self::TooLarge => false,
+        }
+    }
+}
+
+impl Aws {
+    pub fn new(config: AwsConfig) -> Result<Self, Failure> {
+        let http = reqwest::Client::builder()
+            // A redirect would carry the session token to another host.
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            // Connections die unnoticed while Lambda is frozen.
+            .pool_idle_timeout(Duration::from_secs(10))
+            .user_agent(crate::USER_AGENT)
+            .build()
+            .map_err(|error| {
+                let cause = format!("TLS for AWS could not be set up ({})", root_cause(&error));
+                Failure::new(Kind::InvalidSettings, cause, "Install the system's CA certificates, or set SSL_CERT_FILE")
+            })?;
+        Ok(Self { config, http })
+    }
+
+    pub(super) async fn post<T>(
+        &self,
+        call: &Call<'_>,
+        parse: impl Fn(&[u8]) -> Result<T, CallError>,
+        deadline: Deadline,
+    ) -> Result<T, CallError> {
+        let attempt = || async {
+            // A third of the time left, so that a hang leaves room for a retry or a fall-back.
+            let timeout = ATTEMPT_TIMEOUT.min(deadline.remaining() / 3);
+            let reply = tokio::time::timeout(timeout, self.send(call)).await.map_err(|_| CallError::Timeout)?;
+            parse(&reply?)
+        };
+        let mut timeouts = 0;
+        let worth_retrying = |error: &CallError| {
+            timeouts += usize::from(*error == CallError::Timeout);
+            error.is_transient() && timeouts < 2
+        };
+        with_retries(deadline, attempt, worth_retrying).await
+    }
+
+    async fn send(&self, call: &Call<'_>) -> Result<Vec<u8>, CallError> {
+        let url = self.config.endpoint(call.service, call.region).ok_or(CallError::OtherPartition)?;
+        let signer = Signer {
+            credentials: &self.config.credentials,
+            region: call.region.as_str(),
+            service: call.service.name(),
+            time: Timestamp::now(),
+        };
+        let unsigned =
+            Unsigned { method: "POST", url: &url, query: &[], headers: call.headers, body: call.body.as_bytes() };
+        let request = signer
+            .headers(&unsigned)
+            .into_iter()
+            .fold(self.http.post(url.clone()), |request, (name, value)| request.header(name, value));
+        let response =
+            request.body(call.body.clone()).send().await.map_err(|error| CallError::Transport(root_cause(&error)))?;
+        let (head, body) = http::Response::from(response).into_parts();
+        let body = read_body(body, REPLY_LIMIT).await.map_err(|error| match error {
+            BodyError::TooLarge => CallError::TooLarge,
+            BodyError::CutOff => CallError::BadReply("cut off"),
+        })?;
+        match head.status.as_u16() {
+            200 => Ok(body),
+            status => Err(CallError::Refused { status, code: error_code(&head.headers, &body) }),
+        }
+    }
+}
+
+fn error_code(headers: &http::HeaderMap, body: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct JsonError {
+        #[serde(rename = "__type")]
+        kind: String,
+    }
+    let from_json = || serde_json::from_slice::<JsonError>(body).ok().map(|error| error.kind);
+    let from_header = || Some(headers.get("x-amzn-errortype")?.to_str().ok()?.to_string());
+    let raw = ec2_xml::error_code(body).or_else(from_json).or_else(from_header)?;
+    let code = raw.split(':').next()?.rsplit('#').next()?;
+    (code.len() <= 64 && code.chars().all(|c| c.is_ascii_alphanumeric() || c == '.')).then(|| code.into())
+}

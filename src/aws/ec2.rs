@@ -1,0 +1,232 @@
+//! Turning DescribeInstances into evidence. An unreadable answer is never an absent instance.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::client::{Call, CallError};
+use super::ec2_xml::{self, Listed};
+use super::endpoint::Service;
+use super::{Aws, sigv4};
+use crate::failure::{Failure, Kind};
+use crate::model::{Details, Evidence, Instance, InstanceId, Region};
+use crate::reaper::Cloud;
+use crate::retry::Deadline;
+use crate::text::excerpt;
+
+/// EC2 takes at most this many filter values in one call.
+const BATCH: usize = 200;
+/// The whole account shares a bucket that refills at 10 to 20 calls a second.
+const CONCURRENCY: usize = 4;
+const MOST_PAGES: usize = 50;
+const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
+
+type Parameters = Vec<(String, String)>;
+type Answers = Vec<(Instance, Evidence)>;
+
+pub struct Ec2(pub Rc<Aws>);
+
+impl Cloud for Ec2 {
+    async fn look_up(&self, instances: &[Instance], deadline: Deadline) -> BTreeMap<Instance, Evidence> {
+        let mut sorted = instances.to_vec();
+        sorted.sort();
+        // Regions do not queue behind each other, in case one hangs.
+        let regions = sorted.chunk_by(|a, b| a.region == b.region).map(|region| {
+            stream::iter(region.chunks(BATCH))
+                .map(|batch| self.look_up_batch(batch, deadline))
+                .buffer_unordered(CONCURRENCY)
+                .concat()
+        });
+        stream::iter(regions).buffer_unordered(CONCURRENCY).concat().await.into_iter().collect()
+    }
+
+    async fn running_at(
+        &self,
+        region: &Region,
+        vpcs: &[String],
+        addresses: &[Ipv4Addr],
+        deadline: Deadline,
+    ) -> Result<Vec<Details>, Failure> {
+        let batches = addresses.chunks(BATCH - vpcs.len() - 1).map(|batch| {
+            let addresses = batch.iter().map(ToString::to_string).collect();
+            let filters = filters(vec![
+                ("private-ip-address", addresses),
+                ("vpc-id", vpcs.to_vec()),
+                ("instance-state-name", vec!["running".into()]),
+            ]);
+            self.describe(region, filters, deadline)
+        });
+        let listed = stream::iter(batches)
+            .buffer_unordered(CONCURRENCY)
+            .try_concat()
+            .await
+            .map_err(|error| failure(region, &error))?;
+        let ours = |listed: &&Listed| {
+            listed.instance_state.name == "running" && listed.vpc_id.as_ref().is_some_and(|vpc| vpcs.contains(vpc))
+        };
+        Ok(listed.iter().filter(ours).filter_map(|listed| details(region, listed)).collect())
+    }
+}
+
+impl Ec2 {
+    /// The zone, address and type of those instances that EC2 lists, in any state.
+    pub async fn details(
+        &self,
+        instances: &[Instance],
+        deadline: Deadline,
+    ) -> Result<BTreeMap<InstanceId, (Details, Evidence)>, Failure> {
+        let (mut sorted, mut found) = (instances.to_vec(), BTreeMap::new());
+        sorted.sort();
+        for batch in sorted.chunk_by(|a, b| a.region == b.region).flat_map(|region| region.chunks(BATCH)) {
+            let region = &batch[0].region;
+            let listed =
+                self.describe(region, by_filter(batch), deadline).await.map_err(|error| failure(region, &error))?;
+            for details in listed.iter().filter_map(|listed| details(region, listed)) {
+                let id = details.instance.id.clone();
+                found.insert(id.clone(), (details, evidence_in(&listed, &id)));
+            }
+        }
+        Ok(found)
+    }
+
+    /// A filter, unlike explicit ids, does not fail the whole call over one forgotten instance.
+    async fn look_up_batch(&self, batch: &[Instance], deadline: Deadline) -> Answers {
+        match self.describe(&batch[0].region, by_filter(batch), deadline).await {
+            Ok(listed) => answers(batch, |instance| evidence_in(&listed, &instance.id)),
+            Err(error) if error.is_denial() || error.is_throttle() => unknown(batch, &error),
+            // While a zone is impaired, only calls that name ids of healthy zones work.
+            Err(_) => {
+                let zones = batch.chunk_by(|a, b| a.zone == b.zone).map(|zone| self.look_up_by_id(zone, deadline));
+                stream::iter(zones).buffer_unordered(CONCURRENCY).concat().await
+            }
+        }
+    }
+
+    /// One bad id fails a call that names ids, so such a call is halved until the id stands alone.
+    async fn look_up_by_id(&self, zone: &[Instance], deadline: Deadline) -> Answers {
+        let (mut found, mut open) = (Answers::new(), vec![zone]);
+        while let Some(batch) = open.pop() {
+            let ids = batch.iter().zip(1..).map(|(instance, n)| (format!("InstanceId.{n}"), instance.id.to_string()));
+            match self.describe(&batch[0].region, ids.collect(), deadline).await {
+                Ok(listed) => found.extend(answers(batch, |instance| evidence_in(&listed, &instance.id))),
+                Err(error) if batch.len() > 1 && error.code().starts_with("InvalidInstanceID.") => {
+                    open.extend(batch.chunks(batch.len().div_ceil(2)));
+                }
+                Err(CallError::Refused { status: 400, code: Some(code) }) if code == NOT_FOUND => {
+                    found.extend(answers(batch, |_| Evidence::Absent));
+                }
+                Err(error) if error.is_throttle() => {
+                    found.extend(open.drain(..).chain([batch]).flat_map(|rest| unknown(rest, &error)))
+                }
+                Err(error) => found.extend(unknown(batch, &error)),
+            }
+        }
+        found
+    }
+
+    /// Every page, or an error: a page can be empty and still have a successor.
+    async fn describe(
+        &self,
+        region: &Region,
+        parameters: Parameters,
+        deadline: Deadline,
+    ) -> Result<Vec<Listed>, CallError> {
+        let (mut listed, mut token, mut seen_tokens) = (Vec::new(), None::<String>, BTreeSet::new());
+        while seen_tokens.len() < MOST_PAGES && seen_tokens.insert(token.clone()) {
+            let pairs = [("Action", "DescribeInstances"), ("Version", "2016-11-15")]
+                .into_iter()
+                .chain(parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+                .chain(token.as_deref().map(|token| ("NextToken", token)));
+            let headers = [("content-type", "application/x-www-form-urlencoded; charset=utf-8")];
+            let call = Call { service: Service::Ec2, region, headers: &headers, body: sigv4::encode_sorted(pairs) };
+            let page = self.0.post(&call, parse_page, deadline).await?;
+            listed.extend(page.instances);
+            token = page.next_token;
+            if token.is_none() {
+                return Ok(listed);
+            }
+        }
+        Err(CallError::BadReply("paged without end"))
+    }
+}
+
+fn parse_page(body: &[u8]) -> Result<ec2_xml::Page, CallError> {
+    let well_formed =
+        |page: &ec2_xml::Page| page.instances.iter().all(|listed| InstanceId::parse(&listed.instance_id).is_some());
+    ec2_xml::page(body).filter(well_formed).ok_or(CallError::BadReply("not a complete DescribeInstances response"))
+}
+
+fn by_filter(batch: &[Instance]) -> Parameters {
+    filters(vec![("instance-id", batch.iter().map(|instance| instance.id.to_string()).collect())])
+}
+
+fn filters(filters: Vec<(&str, Vec<String>)>) -> Parameters {
+    // An account can hide instances that an AWS service runs; they would look absent.
+    let mut parameters = vec![("IncludeManagedResources".into(), "true".into()), ("MaxResults".into(), "1000".into())];
+    for ((name, values), n) in filters.into_iter().zip(1..) {
+        parameters.push((format!("Filter.{n}.Name"), name.into()));
+        parameters.extend(values.into_iter().zip(1..).map(|(value, m)| (format!("Filter.{n}.Value.{m}"), value)));
+    }
+    parameters
+}
+
+/// If an instance is listed twice, alive wins.
+fn evidence_in(listed: &[Listed], id: &InstanceId) -> Evidence {
+    let states = listed
+        .iter()
+        .filter(|listed| listed.instance_id.eq_ignore_ascii_case(id.as_str()))
+        .map(|listed| &listed.instance_state.name);
+    match states.min_by_key(|state| *state == "terminated") {
+        None => Evidence::Absent,
+        Some(state) if state == "terminated" => Evidence::Terminated,
+        Some(state) => Evidence::Alive(excerpt(state, 32)),
+    }
+}
+
+fn details(region: &Region, listed: &Listed) -> Option<Details> {
+    let zone = listed
+        .placement
+        .as_ref()
+        .and_then(|placement| placement.availability_zone.clone())
+        .filter(|zone| Region::of_zone(zone).as_ref() == Some(region));
+    let instance = Instance { region: region.clone(), zone, id: InstanceId::parse(&listed.instance_id)? };
+    Some(Details {
+        instance,
+        address: listed.private_ip_address.as_ref().and_then(|address| address.parse().ok()),
+        instance_type: listed.instance_type.clone(),
+    })
+}
+
+fn answers(batch: &[Instance], evidence: impl Fn(&Instance) -> Evidence) -> Answers {
+    batch.iter().map(|instance| (instance.clone(), evidence(instance))).collect()
+}
+
+fn unknown(batch: &[Instance], error: &CallError) -> Answers {
+    answers(batch, |instance| Evidence::Unknown(failure(&instance.region, error)))
+}
+
+fn failure(region: &Region, error: &CallError) -> Failure {
+    let (kind, fix) = match error {
+        CallError::OtherPartition => {
+            (Kind::Ec2Denied, "Keep such Nodes out with REAPER_SELECTOR, and run a stack in their partition")
+        }
+        _ if error.is_throttle() => (
+            Kind::Ec2Throttled,
+            "The next sweep tries again; if this lasts, find what uses up the account's EC2 request rate",
+        ),
+        _ if error.is_denial() => {
+            (Kind::Ec2Denied, "Check that the credentials are valid there and allow ec2:DescribeInstances")
+        }
+        CallError::Timeout | CallError::Transport(_) => {
+            (Kind::Ec2Unreachable, "In a VPC, the function needs a NAT gateway or an EC2 interface endpoint")
+        }
+        CallError::Refused { status: 500.., .. } => {
+            (Kind::Ec2Unavailable, "The next sweep tries again; if this lasts, check AWS Health for the region")
+        }
+        _ if error.code().starts_with("InvalidInstanceID.") => (Kind::Ec2BadReply, "Check the Node's providerID"),
+        _ => (Kind::Ec2BadReply, "Check AWS_ENDPOINT_URL, and any proxy between the function and EC2"),
+    };
+    Failure::new(kind, format!("EC2 in {region} {error}"), fix)
+}

@@ -1,0 +1,178 @@
+//! EC2's XML. Only a complete `DescribeInstancesResponse` may be read as "not listed".
+
+use serde::Deserialize;
+
+#[derive(Debug, PartialEq)]
+pub struct Page {
+    pub instances: Vec<Listed>,
+    pub next_token: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    pub instance_id: String,
+    pub instance_state: State,
+    pub instance_type: Option<String>,
+    pub placement: Option<Zone>,
+    pub private_ip_address: Option<String>,
+    pub vpc_id: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct State {
+    pub name: String,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Zone {
+    pub availability_zone: Option<String>,
+}
+
+/// The variant must match the root element.
+#[derive(Deserialize)]
+enum Document {
+    #[serde(rename_all = "camelCase")]
+    DescribeInstancesResponse { reservation_set: Set<Reservation>, next_token: Option<String> },
+    #[serde(rename_all = "PascalCase")]
+    Response { errors: Errors },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reservation {
+    instances_set: Set<Listed>,
+}
+
+/// Anything but `item` in a list is refused, so that a list we misread is never an empty one.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Set<T> {
+    #[serde(default = "Vec::new")]
+    item: Vec<T>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Errors {
+    error: Vec<ApiError>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ApiError {
+    code: String,
+}
+
+fn document(body: &[u8]) -> Option<Document> {
+    let mut reader = quick_xml::de::Deserializer::from_str(std::str::from_utf8(body).ok()?.trim());
+    let document = Document::deserialize(&mut reader).ok()?;
+    reader.is_empty().then_some(document)
+}
+
+pub fn page(body: &[u8]) -> Option<Page> {
+    let Document::DescribeInstancesResponse { reservation_set, next_token } = document(body)? else {
+        return None;
+    };
+    let instances = reservation_set.item.into_iter().flat_map(|reservation| reservation.instances_set.item);
+    Some(Page { instances: instances.collect(), next_token: next_token.filter(|token| !token.is_empty()) })
+}
+
+pub fn error_code(body: &[u8]) -> Option<String> {
+    match document(body)? {
+        Document::Response { errors } => errors.error.into_iter().next().map(|error| error.code),
+        Document::DescribeInstancesResponse { .. } => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fixtures::seeded;
+
+    fn response(tag_value: &str) -> String {
+        format!(
+            r#"<?xml version="1.0" encoding="UTF-8"?>
+<DescribeInstancesResponse xmlns="http://ec2.amazonaws.com/doc/2016-11-15/">
+  <nextToken>a&amp;b</nextToken>
+  <reservationSet><item><ownerId>1</ownerId><groupSet/><instancesSet>
+    <item>
+      <tagSet><item><key>instanceId</key><value>{tag_value}</value></item></tagSet>
+      <networkInterfaceSet><item><privateIpAddress>10.9.9.9</privateIpAddress></item></networkInterfaceSet>
+      <instanceState><code>272</code><name>running</name></instanceState>
+      <instanceId>i-0000000a</instanceId>
+    </item>
+    <item><instanceId>i-0000000b</instanceId><instanceState><name>terminated</name></instanceState></item>
+  </instancesSet></item></reservationSet>
+  <requestId>r</requestId>
+</DescribeInstancesResponse>"#
+        )
+    }
+
+    fn states(xml: &str) -> Option<Vec<String>> {
+        let describe = |listed: &Listed| format!("{} {}", listed.instance_id, listed.instance_state.name);
+        Some(page(xml.as_bytes())?.instances.iter().map(describe).collect())
+    }
+
+    #[test]
+    fn reads_instances_by_their_full_path() {
+        let page = page(response("x").as_bytes()).unwrap();
+        assert_eq!(page.next_token.as_deref(), Some("a&b"));
+        assert_eq!(page.instances[0].private_ip_address, None);
+        assert_eq!(states(&response("x")).unwrap(), ["i-0000000a running", "i-0000000b terminated"]);
+    }
+
+    #[test]
+    fn an_empty_list_needs_the_right_root_and_its_set() {
+        let root = |inner| format!("<DescribeInstancesResponse>{inner}</DescribeInstancesResponse>");
+        assert_eq!(states(&root("<reservationSet/>")), Some(vec![]));
+        for bad in [
+            String::new(),
+            "<html><reservationSet/></html>".into(),
+            "DescribeInstancesResponse".into(),
+            root(""),
+            root("<reservationSet>busy</reservationSet>"),
+            root("<reservationSet><member/></reservationSet>"),
+            root("<reservationSet><item/></reservationSet>"),
+            root(
+                "<reservationSet><item><instancesSet><item><instanceId>i-0000000a</instanceId></item></instancesSet></item></reservationSet>",
+            ),
+            root("<reservationSet/>").repeat(2),
+        ] {
+            assert_eq!(states(&bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn no_cut_of_a_response_is_a_response() {
+        let whole = response("x");
+        for end in 0..whole.len() {
+            assert_eq!(states(&whole[..end]), None, "{}", &whole[..end]);
+        }
+    }
+
+    #[test]
+    fn deep_nesting_does_not_overflow_the_stack() {
+        let nested = format!("{}{}", "<a>".repeat(50_000), "</a>".repeat(50_000));
+        assert_eq!(states(&response(&nested)).map(|states| states.len()), Some(2));
+    }
+
+    #[test]
+    fn reads_the_code_of_an_error() {
+        let xml = "<Response><Errors><Error><Code>AuthFailure</Code><Message>m</Message></Error></Errors><RequestID>r</RequestID></Response>";
+        assert_eq!(error_code(xml.as_bytes()).as_deref(), Some("AuthFailure"));
+        assert_eq!(page(xml.as_bytes()), None);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_tag_value_never_changes_what_is_read(value in "(</value>|</item>|<name>terminated</name>|<!--|]]>|&|\\PC){0,8}") {
+            prop_assert_eq!(states(&response(&quick_xml::escape::escape(&value))), states(&response("x")));
+        }
+    }
+}

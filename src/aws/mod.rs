@@ -1,0 +1,16 @@
+//! Calls to AWS, signed by our own SigV4.
+
+mod client;
+mod config;
+mod ec2;
+mod ec2_xml;
+mod eks_token;
+mod endpoint;
+mod secrets;
+mod sigv4;
+
+pub use client::Aws;
+pub use config::{AwsConfig, Credentials};
+pub use ec2::Ec2;
+pub use eks_token::eks_token;
+pub use secrets::{read_parameter, read_secret};

@@ -1,0 +1,71 @@
+//! Reading the stored kubeconfig from Secrets Manager or SSM.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::Aws;
+use super::client::{Call, CallError};
+use super::endpoint::Service;
+use crate::failure::{Failure, Kind};
+use crate::model::Region;
+use crate::retry::Deadline;
+
+struct Store {
+    title: &'static str,
+    service: Service,
+    target: &'static str,
+    action: &'static str,
+    value: fn(&Value) -> Option<Vec<u8>>,
+}
+
+const SECRETS_MANAGER: Store = Store {
+    title: "Secrets Manager",
+    service: Service::SecretsManager,
+    target: "secretsmanager.GetSecretValue",
+    action: "secretsmanager:GetSecretValue",
+    value: |reply| match reply["SecretString"].as_str() {
+        Some(text) => Some(text.into()),
+        None => BASE64_STANDARD.decode(reply["SecretBinary"].as_str()?).ok(),
+    },
+};
+
+const SSM: Store = Store {
+    title: "SSM",
+    service: Service::Ssm,
+    target: "AmazonSSM.GetParameter",
+    action: "ssm:GetParameter",
+    value: |reply| Some(reply["Parameter"]["Value"].as_str()?.into()),
+};
+
+pub async fn read_secret(aws: &Aws, name: &str, deadline: Deadline) -> Result<Vec<u8>, Failure> {
+    read(aws, &SECRETS_MANAGER, name, json!({"SecretId": name}), deadline).await
+}
+
+pub async fn read_parameter(aws: &Aws, name: &str, deadline: Deadline) -> Result<Vec<u8>, Failure> {
+    read(aws, &SSM, name, json!({"Name": name, "WithDecryption": true}), deadline).await
+}
+
+async fn read(aws: &Aws, store: &Store, name: &str, request: Value, deadline: Deadline) -> Result<Vec<u8>, Failure> {
+    let in_arn = name.strip_prefix("arn:").and_then(|arn| Region::parse(arn.split(':').nth(2)?));
+    let region = in_arn.as_ref().unwrap_or(&aws.config.region);
+    let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", store.target)];
+    let call = Call { service: store.service, region, headers: &headers, body: request.to_string() };
+    let parse = |body: &[u8]| {
+        let value = serde_json::from_slice(body).ok().and_then(|reply| (store.value)(&reply));
+        value.ok_or(CallError::BadReply("without a value"))
+    };
+    aws.post(&call, parse, deadline).await.map_err(|error| {
+        let fix = match &error {
+            _ if error.code().contains("NotFound") => "Check the name and the region, and that it has a value".into(),
+            _ if error.is_denial() || matches!(error.code(), "DecryptionFailure" | "InvalidKeyId") => {
+                format!("Check that the credentials allow {} on it, and kms:Decrypt on its key", store.action)
+            }
+            CallError::Timeout | CallError::Transport(_) => {
+                format!("In a VPC, the function needs a NAT gateway or an interface endpoint for {}", store.title)
+            }
+            _ => "The next run tries again; if this lasts, check that it is not marked for deletion, and any proxy"
+                .into(),
+        };
+        Failure::new(Kind::SecretUnreadable, format!("{} in {region}, asked for {name}, {error}", store.title), fix)
+    })
+}

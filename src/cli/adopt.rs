@@ -1,0 +1,134 @@
+//! `adopt`: record instances now, by address or by hand.
+
+use super::args::{AdoptOptions, Consent};
+use super::terminal::{self, Table};
+use super::{Exit, deadline, node_name, provider_id};
+use crate::failure::{Failure, Kind};
+use crate::model::{Change, Identity, Node, Placement, Source};
+use crate::reaper::{Case, Cluster, Request, Scope, Write, Written};
+use crate::setup::{LiveReaper, Setup};
+use crate::text::count;
+
+pub async fn run(setup: &Setup, options: &AdoptOptions) -> Result<Exit, Failure> {
+    let reaper = setup.reaper()?;
+    let only = options.node.as_deref().map(node_name).transpose()?;
+    let exit = match only.zip(options.instance.as_deref()) {
+        Some((name, instance)) => by_hand(&reaper, name, instance, options.consent).await?,
+        None if reaper.settings.vpcs.is_empty() && options.set_provider_id => Exit::Success,
+        None if reaper.settings.vpcs.is_empty() => {
+            return Err(usage(
+                "An address identifies an instance only within a VPC",
+                "Pass --vpc VPC_ID, or name one Node and its instance",
+            ));
+        }
+        None => by_address(&reaper).await?,
+    };
+    if exit == Exit::Success && options.set_provider_id {
+        return provider_id::fill(&reaper, only, options.consent).await;
+    }
+    Ok(exit)
+}
+
+fn usage(cause: impl AsRef<str>, fix: &str) -> Failure {
+    Failure::new(Kind::InvalidArgument, cause, fix)
+}
+
+async fn by_address(reaper: &LiveReaper) -> Result<Exit, Failure> {
+    let request = Request::plan(Scope::Sweep, deadline(&reaper.settings));
+    let outcome = reaper.run(Request { permit: &|_, change| matches!(change, Change::Adopt(_)), ..request }).await;
+    let cases = outcome.cases.as_deref().unwrap_or_default();
+    let mut table = Table::new(&["NODE", "INSTANCE", "RESULT"]);
+    let rows: Vec<_> = cases.iter().filter_map(|case| Some((case, result(case)?))).collect();
+    for (case, result) in &rows {
+        let instance = match &case.planned {
+            Some(Change::Adopt(instance)) => Some(instance),
+            _ => case.node.instance(),
+        };
+        table.plain_row(&[&case.node.name, instance.map_or("-", |instance| instance.id.as_str()), result]);
+    }
+    if let Some(failure) = outcome.failures.first() {
+        return Err(failure.clone());
+    }
+    let adopted = cases.iter().filter(|case| !case.applied.is_empty()).count();
+    let table = if rows.is_empty() { String::new() } else { table.render() + "\n" };
+    terminal::print(&format!(
+        "{table}Adopted {}. The function manages adopted Nodes only with REAPER_ADOPT=true.\n",
+        count(adopted, "Node")
+    ))?;
+    Ok(if rows.iter().any(|(case, _)| case.failure().is_some()) { Exit::Failed } else { Exit::Success })
+}
+
+/// `None` for a Node that adoption does not concern.
+fn result(case: &Case) -> Option<String> {
+    Some(match (&case.planned, case.failure(), &case.note) {
+        _ if !case.applied.is_empty() => "Adopted.".into(),
+        _ if !case.node.in_scope || !case.node.identity.lacks_annotation() => return None,
+        (Some(Change::Adopt(_)), ..) => "Would be adopted (dry run).".into(),
+        (_, Some(failure), _) => failure.message.clone(),
+        (_, _, Some(note)) => note.clone(),
+        _ if !case.node.is_ready() => "Not adopted: it is not Ready, so name its instance by hand.".into(),
+        _ => "Not adopted: it reports no IPv4 InternalIP or no systemUUID.".into(),
+    })
+}
+
+async fn by_hand(reaper: &LiveReaper, name: &str, typed: &str, consent: Consent) -> Result<Exit, Failure> {
+    let placement = Placement::parse(typed.trim())
+        .ok_or_else(|| usage("INSTANCE is not an instance id", "Give i- and 8 or 17 hex digits, or aws:///ZONE/ID"))?;
+    let node = adoptable_node(reaper, name).await?;
+    let named = placement
+        .locate(node.region_hint.as_ref())
+        .ok_or_else(|| usage("The instance's region is not known", "Pass --region"))?;
+    let listed =
+        reaper.cloud.details(std::slice::from_ref(&named), deadline(&reaper.settings)).await?.remove(&named.id);
+    let (id, region) = (&named.id, &named.region);
+    let doubt = match &listed {
+        Some((details, evidence)) if evidence.is_alive() => {
+            let same_address = details.address.is_some_and(|address| node.addresses.contains(&address));
+            (!same_address).then(|| format!("The address of {id} is not an InternalIP of {name}."))
+        }
+        _ if node.is_ready() => {
+            return Err(usage(
+                format!("{name} is Ready, but {id} is not alive in {region}"),
+                "Check the id, --region and --profile",
+            ));
+        }
+        Some(_) => Some(format!("{id} is terminated, so {name} will be deleted.")),
+        None => {
+            Some(format!("EC2 in {region} does not list {id}, so {name} will be deleted even if the id is mistyped."))
+        }
+    };
+    if reaper.settings.dry_run {
+        doubt.iter().for_each(|doubt| terminal::note(doubt));
+        return terminal::print(&format!("node/{name} would be adopted as {id} (dry run)\n")).map(|()| Exit::Success);
+    }
+    if doubt.is_some_and(|doubt| !terminal::confirm(&format!("{doubt} Adopt it?"), consent)) {
+        return Ok(Exit::Declined);
+    }
+    let change = Change::Adopt(listed.map_or(named.clone(), |(details, _)| details.instance));
+    let deadline = deadline(&reaper.settings);
+    match reaper
+        .cluster
+        .write(Write { node: &node, change: &change, now: reaper.now(), send_by: deadline }, deadline)
+        .await
+    {
+        Written::Applied(_) => terminal::print(&format!("node/{name} adopted as {id}\n")).map(|()| Exit::Success),
+        Written::Interrupted(failure) | Written::Refused(failure) => Err(failure),
+        Written::Gone | Written::Outdated => Err(Failure::new(
+            Kind::KubernetesConflict,
+            format!("Node {name} changed meanwhile"),
+            "Run the command again",
+        )),
+    }
+}
+
+async fn adoptable_node(reaper: &LiveReaper, name: &str) -> Result<Node, Failure> {
+    let node = reaper.cluster.node(name, deadline(&reaper.settings)).await?;
+    let node = node.ok_or_else(|| usage(format!("There is no Node {name}"), "List them with `kubectl get nodes`"))?;
+    if matches!(node.identity, Identity::Foreign | Identity::Known { source: Source::ProviderId, .. }) {
+        return Err(usage(
+            format!("The providerID of {name} already says what it is"),
+            "Adopt only Nodes whose providerID is empty, k3s:// or rke2://",
+        ));
+    }
+    Ok(node)
+}

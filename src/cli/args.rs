@@ -1,0 +1,240 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+
+use crate::settings::{self, Environment};
+
+const EXAMPLES: &str = "\
+Examples:
+  ec2-node-reaper plan                          See what would happen
+  ec2-node-reaper plan --adopt --vpc vpc-0a1b2c3d   The same on a default k3s, RKE2 or kubeadm
+  ec2-node-reaper explain ip-10-0-1-17          Why is this Node still there?
+  ec2-node-reaper sweep --forgotten-limit 40    Clear a backlog, after a confirmation
+
+Exit codes:
+  0  Done
+  1  A call, a Node or a check failed
+  2  Bad arguments, settings or event file
+  3  The confirmation was declined, or could not be asked";
+
+/// Releases and deletes the Kubernetes Nodes of terminated EC2 instances.
+#[derive(Parser)]
+#[command(name = "ec2-node-reaper", version, after_help = EXAMPLES, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub settings: SettingFlags,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what a sweep would do, and write nothing
+    #[command(
+        after_help = "Examples:\n  ec2-node-reaper plan --context prod --region eu-west-1\n  ec2-node-reaper plan --output json"
+    )]
+    Plan {
+        /// Also list the Nodes that are simply Ready
+        #[arg(short = 'A', long)]
+        all: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a Node's facts, the rule that decided, and what would change that
+    #[command(after_help = "Example:\n  ec2-node-reaper explain ip-10-0-1-17")]
+    Explain {
+        /// A Node's name; for a deleted Node, our Events about it are shown
+        node: String,
+    },
+    /// Show the plan, ask, and apply no more than it showed
+    #[command(after_help = "Examples:\n  ec2-node-reaper sweep\n  ec2-node-reaper sweep --yes --max-wait 5m")]
+    Sweep {
+        #[command(flatten)]
+        consent: Consent,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run an event through the Lambda's handler. This writes, unless --dry-run is given
+    #[command(
+        after_help = "Examples:\n  ec2-node-reaper invoke events/terminated.json --dry-run\n  echo '{}' | ec2-node-reaper invoke -"
+    )]
+    Invoke {
+        /// The event as JSON; - is standard input
+        file: PathBuf,
+    },
+    /// Check each hop from this machine: settings, kubeconfig, API server, RBAC, EC2, Nodes
+    #[command(after_help = "Example:\n  ec2-node-reaper doctor --kubeconfig-secret ec2-node-reaper/kubeconfig")]
+    Doctor {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// From an admin's context, print the least-privilege kubeconfig to store in the secret
+    #[command(
+        after_help = "Example:\n  ec2-node-reaper kubeconfig --server https://10.0.1.10:6443 > reaper.kubeconfig"
+    )]
+    Kubeconfig(KubeconfigOptions),
+    /// Record the instances of Nodes that have no AWS providerID
+    #[command(
+        after_help = "Examples:\n  ec2-node-reaper adopt --vpc vpc-0a1b2c3d\n  ec2-node-reaper adopt worker-3 i-0a1b2c3d4e5f60718"
+    )]
+    Adopt(AdoptOptions),
+    /// Take our taints and annotations off every Node, for uninstalling
+    #[command(after_help = "Example:\n  ec2-node-reaper cleanup --dry-run")]
+    Cleanup {
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Print shell completions
+    #[command(after_help = "Example:\n  source <(ec2-node-reaper completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct KubeconfigOptions {
+    /// The API server's address as the function reaches it
+    #[arg(long, value_name = "URL")]
+    pub server: Option<String>,
+    /// The name to expect in the server's certificate, if that lacks the address
+    #[arg(long, value_name = "NAME")]
+    pub tls_server_name: Option<String>,
+    /// How long the token should last; the API server may shorten it
+    #[arg(long, default_value = "8760h")]
+    pub duration: String,
+}
+
+#[derive(Args)]
+pub struct AdoptOptions {
+    /// One Node to name by hand; without it, Ready Nodes are matched by address
+    #[arg(requires = "instance")]
+    pub node: Option<String>,
+    /// Its instance id, or aws:///ZONE/ID
+    pub instance: Option<String>,
+    /// Also fill an empty providerID (which is permanent) and missing topology labels
+    #[arg(long)]
+    pub set_provider_id: bool,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Consent {
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Format {
+    /// json is what the Lambda returns
+    #[arg(short, long, value_enum, default_value_t = Output::Table, ignore_case = true)]
+    pub output: Output,
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection", next_display_order = 100)]
+pub struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "PATH", conflicts_with_all = ["kubeconfig_secret", "kubeconfig_parameter"])]
+    kubeconfig: Option<String>,
+    /// Read the kubeconfig from Secrets Manager
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "kubeconfig_parameter")]
+    kubeconfig_secret: Option<String>,
+    /// Read the kubeconfig from SSM
+    #[arg(long, global = true, value_name = "NAME")]
+    kubeconfig_parameter: Option<String>,
+    /// The kubeconfig's context
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The AWS region [default: $AWS_REGION, or the profile's]
+    #[arg(long, global = true)]
+    region: Option<String>,
+    /// The AWS profile; profiles and SSO need the AWS CLI v2
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Log each change to stderr; twice, each call too
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings (each overrides its REAPER_* variable)", next_display_order = 200)]
+pub struct SettingFlags {
+    /// How long a Node must be not Ready before it is deleted [default: 2m]
+    #[arg(long, global = true, value_name = "DURATION")]
+    grace: Option<String>,
+    /// How long to wait for a verdict to fall due [default: 0]
+    #[arg(long, global = true, value_name = "DURATION")]
+    max_wait: Option<String>,
+    /// Decide and report, and write nothing at all
+    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    dry_run: Option<String>,
+    /// Manage only the Nodes that match this label selector
+    #[arg(short = 'l', long, global = true)]
+    selector: Option<String>,
+    /// Delete no forgotten Node while there are more than this [default: 10]
+    #[arg(long, global = true, value_name = "N")]
+    forgotten_limit: Option<String>,
+    /// When to taint a dead Node out-of-service: auto, always or off [default: auto]
+    #[arg(long, global = true, value_name = "MODE")]
+    release: Option<String>,
+    /// Also manage Nodes that have no AWS providerID
+    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    adopt: Option<String>,
+    /// The VPCs in which adoption may match an address, separated by commas
+    #[arg(long, global = true, value_name = "IDS")]
+    vpc: Option<String>,
+}
+
+impl Cli {
+    /// Flags become variables, so that the CLI and the Lambda read settings with the same code.
+    pub fn overlay(&self, env: &mut Environment) {
+        let (connection, flags) = (&self.connection, &self.settings);
+        let sources = [
+            (settings::KUBECONFIG, &connection.kubeconfig),
+            (settings::KUBECONFIG_SECRET, &connection.kubeconfig_secret),
+            (settings::KUBECONFIG_PARAMETER, &connection.kubeconfig_parameter),
+        ];
+        if sources.iter().any(|(_, flag)| flag.is_some()) {
+            sources.iter().for_each(|(name, _)| env.set(name, ""));
+        }
+        let others = [
+            ("AWS_REGION", &connection.region),
+            (settings::GRACE, &flags.grace),
+            (settings::MAX_WAIT, &flags.max_wait),
+            (settings::DRY_RUN, &flags.dry_run),
+            (settings::SELECTOR, &flags.selector),
+            (settings::FORGOTTEN_LIMIT, &flags.forgotten_limit),
+            (settings::RELEASE, &flags.release),
+            (settings::ADOPT, &flags.adopt),
+            (settings::VPC, &flags.vpc),
+        ];
+        for (name, flag) in sources.into_iter().chain(others) {
+            flag.iter().for_each(|value| env.set(name, value));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_setting_is_a_flag_of_the_same_name() {
+        for name in settings::NAMES {
+            let flag = format!("--{}=x", name.trim_start_matches("REAPER_").to_lowercase().replace('_', "-"));
+            let mut env: Environment = [(name.to_lowercase(), "from the shell")].into_iter().collect();
+            Cli::try_parse_from(["ec2-node-reaper", "plan", &flag]).unwrap().overlay(&mut env);
+            assert_eq!(env.iter().filter(|(_, value)| !value.is_empty()).collect::<Vec<_>>(), [(name, "x")]);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! `explain NODE`: the facts, the rule that decided, and what would change that.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+
+use super::terminal::{self, Table};
+use super::{Exit, deadline, plan};
+use crate::decide::outlook;
+use crate::failure::{Failure, Kind};
+use crate::kubernetes::{COMPONENT, EVENTS};
+use crate::model::{Change, Evidence, Identity, Lease};
+use crate::reaper::{Case, Cluster, Request, Scope};
+use crate::report::Report;
+use crate::setup::{LiveReaper, Setup};
+use crate::text::{count, span};
+
+pub async fn run(name: &str, setup: &Setup) -> Result<Exit, Failure> {
+    let (reaper, scope) = (setup.reaper()?, Scope::Node(name.into()));
+    let outcome = reaper.run(Request::plan(scope.clone(), deadline(&setup.settings))).await;
+    let report = Report::new(&scope, &outcome, &setup.settings);
+    let Some(cases) = &outcome.cases else { return Ok(plan::exit_for(&report)) };
+    let events = our_events(&reaper, name).await;
+    let text = match (cases.first().zip(report.nodes.first()), events) {
+        (Some((case, entry)), events) => {
+            let lease = match case.lease {
+                Lease::Unknown => reaper.cluster.lease(name, deadline(&setup.settings)).await.unwrap_or(Lease::Unknown),
+                known => known,
+            };
+            // The reaper's own identity may not list Events; the facts stand without them.
+            let events = events.ok().flatten().map(|events| format!("\n{events}"));
+            facts(case, lease, &entry.detail, reaper.now()) + &events.unwrap_or_default()
+        }
+        (None, Ok(Some(events))) => format!("Node {name} does not exist. Our Events about it:\n\n{events}"),
+        (None, Ok(None)) => {
+            let cause = format!("There is no Node {name}, and no Event of ours about one");
+            return Err(Failure::new(
+                Kind::InvalidArgument,
+                cause,
+                "Check the name; Events last about an hour, and the function's log has the rest",
+            ));
+        }
+        (None, Err(failure)) => {
+            let cause =
+                format!("There is no Node {name}, and our Events about it could not be listed ({})", failure.kind);
+            return Err(Failure::new(
+                failure.kind,
+                cause,
+                "Use a context that may list Events in the default namespace",
+            ));
+        }
+    };
+    terminal::print(&text)?;
+    Ok(plan::exit_for(&report))
+}
+
+fn facts(case: &Case, lease: Lease, rule: &str, now: Timestamp) -> String {
+    let node = &case.node;
+    let age = |time| span(now.duration_since(time));
+    let instance = match &node.identity {
+        Identity::Known { instance, source, region_guessed } => {
+            format!(
+                "{} in {}{}, from {source}",
+                instance.id,
+                instance.region,
+                if *region_guessed { " (guessed)" } else { "" }
+            )
+        }
+        _ => "none".into(),
+    };
+    let evidence = match &case.evidence {
+        None => "not asked",
+        Some(Evidence::Alive(state)) => state,
+        Some(other) => other.into(),
+    };
+    let lease = match lease {
+        Lease::Renewed(at) => format!("renewed {} ago", age(at)),
+        Lease::Missing => "none".into(),
+        Lease::Unknown => "unreadable".into(),
+    };
+    let released = match node.release_taint() {
+        Some(taint) if taint.is_ours() => "yes",
+        Some(_) => "yes, by someone else's taint",
+        None => "no",
+    };
+    let planned = case.planned.as_ref().map(|change| format!(", and a sweep would {} it now", change.name()));
+    let outlook = match &case.planned {
+        Some(Change::Adopt(instance)) => format!("A sweep, or `ec2-node-reaper adopt`, records it as {}.", instance.id),
+        _ => outlook(&case.reason, node, now),
+    };
+    let mut table = Table::default();
+    for (label, value) in [
+        (
+            "Node:",
+            format!(
+                "{} ({}{} old)",
+                node.name,
+                if node.control_plane { "control plane, " } else { "" },
+                age(node.created)
+            ),
+        ),
+        ("UID:", node.uid.clone()),
+        ("Instance:", instance),
+        ("EC2:", evidence.into()),
+        ("Ready:", format!("{} for {}", node.ready, age(node.since))),
+        ("Lease:", lease),
+        ("Attached:", count(node.volumes_attached, "volume") + if node.uses_ceph { " (Ceph)" } else { "" }),
+        ("Released:", released.into()),
+        ("Verdict:", format!("{} ({}){}", case.reason.verdict(), case.reason.code(), planned.unwrap_or_default())),
+        ("Rule:", rule.into()),
+        ("Changes:", outlook),
+    ] {
+        table.plain_row(&[label, &value]);
+    }
+    table.render()
+}
+
+/// `name` is a DNS name, so it cannot add to the field selector.
+async fn our_events(reaper: &LiveReaper, name: &str) -> Result<Option<String>, Failure> {
+    let selector = format!("involvedObject.kind=Node,involvedObject.name={name},source={COMPONENT}");
+    let events = reaper
+        .cluster
+        .api
+        .list(EVENTS, &selector, "list Events", |event: Event| event, deadline(&reaper.settings))
+        .await?;
+    let mut table = Table::new(&["AGE", "EVENT", "MESSAGE"]);
+    // Our Events' names begin with their time, so the list is already in order.
+    for event in &events {
+        let age = event.last_timestamp.as_ref().map(|time| span(reaper.now().duration_since(time.0)));
+        table.plain_row(
+            &[age.as_deref(), event.reason.as_deref(), event.message.as_deref()].map(|cell| cell.unwrap_or("-")),
+        );
+    }
+    Ok((!events.is_empty()).then(|| table.render()))
+}

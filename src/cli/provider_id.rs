@@ -1,0 +1,110 @@
+//! `adopt --set-provider-id`: fill in what a cloud controller would have, with the operator's rights.
+
+use std::collections::BTreeMap;
+
+use http::Method;
+use k8s_openapi::api::core::v1::Node as FullNode;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::args::Consent;
+use super::terminal::{self, Table};
+use super::{Exit, deadline};
+use crate::failure::{Failure, Kind};
+use crate::kubernetes::{Kubernetes, guarded};
+use crate::model::{Details, Identity, Node, Placement, Source, keys};
+use crate::reaper::Cluster;
+use crate::setup::LiveReaper;
+use crate::text::count;
+
+/// What one Node lacks.
+struct Gaps {
+    node: Node,
+    provider_id: Option<String>,
+    labels: BTreeMap<&'static str, String>,
+}
+
+pub async fn fill(reaper: &LiveReaper, only: Option<&str>, consent: Consent) -> Result<Exit, Failure> {
+    let gaps = find_gaps(reaper, only).await?;
+    if gaps.is_empty() {
+        return terminal::print("No adopted Node lacks a providerID or a label.\n").map(|()| Exit::Success);
+    }
+    let mut table = Table::new(&["NODE", "PROVIDER ID", "LABELS"]);
+    for Gaps { node, provider_id, labels } in &gaps {
+        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        table.plain_row(&[&node.name, provider_id.as_deref().unwrap_or("(already set)"), &labels.join(",")]);
+    }
+    terminal::print(&table.render())?;
+    if reaper.settings.dry_run {
+        terminal::note("This is a dry run, so nothing was changed.");
+        return Ok(Exit::Success);
+    }
+    if !terminal::confirm(&format!("A providerID can never be changed. Update {}?", count(gaps.len(), "Node")), consent)
+    {
+        return Ok(Exit::Declined);
+    }
+    let mut exit = Exit::Success;
+    for Gaps { node, provider_id, labels } in gaps {
+        let spec = provider_id.map_or(json!({}), |id| json!({"providerID": id}));
+        let patch = guarded(json!({"metadata": {"labels": labels}, "spec": spec}), &node.uid, &node.resource_version);
+        let call = Kubernetes::node_call(Method::PATCH, &node.name, "update").body(patch);
+        match reaper.cluster.api.call::<IgnoredAny>(&call, deadline(&reaper.settings)).await {
+            Ok(_) => terminal::print(&format!("node/{} updated\n", node.name))?,
+            Err(error) => {
+                exit = Exit::Failed;
+                terminal::error(&match error.failure.kind {
+                    kind @ Kind::KubernetesForbidden => Failure::new(
+                        kind,
+                        format!("This context may not set these on {}", node.name),
+                        "Use an admin's context",
+                    ),
+                    _ => error.failure,
+                });
+            }
+        }
+    }
+    Ok(exit)
+}
+
+async fn find_gaps(reaper: &LiveReaper, only: Option<&str>) -> Result<Vec<Gaps>, Failure> {
+    let deadline = deadline(&reaper.settings);
+    let mut nodes = reaper.cluster.list_nodes(deadline).await?;
+    nodes.retain(|node| {
+        only.is_none_or(|name| name == node.name)
+            && !matches!(node.identity, Identity::Known { source: Source::ProviderId, .. })
+    });
+    let instances: Vec<_> = nodes.iter().filter_map(|node| node.instance().cloned()).collect();
+    let listed = reaper.cloud.details(&instances, deadline).await?;
+    let mut all = Vec::new();
+    for node in nodes {
+        let Some((details, evidence)) = node.instance().and_then(|instance| listed.get(&instance.id)) else { continue };
+        // A name or a CSI annotation alone is too weak for something permanent.
+        let confirmed = !node.identity.lacks_annotation()
+            || details.address.is_some_and(|address| node.addresses.contains(&address));
+        if evidence.is_alive()
+            && confirmed
+            && let Some(full) =
+                reaper.cluster.api.get(&Kubernetes::node_call(Method::GET, &node.name, "read"), deadline).await?
+        {
+            all.extend(gaps(node, full, details));
+        }
+    }
+    Ok(all)
+}
+
+fn gaps(node: Node, full: FullNode, details: &Details) -> Option<Gaps> {
+    let (instance, present) = (&details.instance, full.metadata.labels.unwrap_or_default());
+    let wanted = [
+        (keys::ZONE, instance.zone.clone()),
+        (keys::REGION, Some(instance.region.to_string())),
+        (keys::INSTANCE_TYPE, details.instance_type.clone()),
+    ];
+    let labels: BTreeMap<_, _> = wanted
+        .into_iter()
+        .filter(|(key, _)| !present.contains_key(*key))
+        .filter_map(|(key, value)| Some((key, value?)))
+        .collect();
+    let is_empty = full.spec.and_then(|spec| spec.provider_id).is_none_or(|id| id.is_empty());
+    let provider_id = is_empty.then(|| Placement::format(instance));
+    (provider_id.is_some() || !labels.is_empty()).then_some(Gaps { node, provider_id, labels })
+}

@@ -1,0 +1,83 @@
+//! `sweep`: show the plan, ask, then run the loop again with only those changes permitted.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use super::args::{Consent, Output};
+use super::{Exit, deadline, plan, terminal};
+use crate::decide::Reason;
+use crate::failure::Failure;
+use crate::model::{Change, Node};
+use crate::reaper::{Case, Request, Scope};
+use crate::report::Report;
+use crate::setup::Setup;
+use crate::text::count;
+
+pub async fn run(setup: &Setup, consent: Consent, output: Output) -> Result<Exit, Failure> {
+    let (reaper, settings) = (setup.reaper()?, &setup.settings);
+    let planned = reaper.run(Request::plan(Scope::Sweep, deadline(settings))).await;
+    let mut report = Report::new(&Scope::Sweep, &planned, settings);
+    let may_wait = settings.max_wait.is_some_and(|wait| wait.is_positive());
+    let shown: BTreeMap<&str, Vec<Change>> =
+        planned.cases.iter().flatten().map(|case| (case.node.uid.as_str(), shown_changes(case))).collect();
+    let total = shown.values().flatten().count();
+    if report.saw_nodes {
+        let table = plan::render(&report, plan::advice(&planned, settings));
+        match output {
+            Output::Table => terminal::print(&table)?,
+            Output::Json => terminal::tell(&table),
+        }
+    }
+    if total > 0 && settings.dry_run {
+        terminal::note("This is a dry run, so nothing was changed.");
+    } else if total > 0 {
+        if !terminal::confirm(&format!("Make {}?", count(total, "change")), consent) {
+            return Ok(Exit::Declined);
+        }
+        let done = Cell::new(0);
+        let progress = |node: &Node, change: &Change| {
+            done.set(done.get() + 1);
+            terminal::note(&format!("[{}/{total}] {} {}", done.get(), change.name(), node.name));
+        };
+        let permit =
+            |node: &Node, change: &Change| shown.get(node.uid.as_str()).is_some_and(|changes| changes.contains(change));
+        // The plan may be minutes old by now, so everything is observed and decided again.
+        reaper.forget();
+        let request = Request::new(Scope::Sweep, settings.max_wait.unwrap_or_default(), deadline(settings));
+        let outcome =
+            reaper.run(Request { permit: &permit, on_applied: &progress, checks_rights: false, ..request }).await;
+        report = Report::new(&Scope::Sweep, &outcome, settings);
+        if output == Output::Table {
+            terminal::print(&summary(&report, done.get(), total, may_wait))?;
+        }
+    }
+    if output == Output::Json {
+        terminal::print_json(&report)?;
+    }
+    Ok(plan::exit_for(&report))
+}
+
+/// What the plan's ACTION column says for this Node.
+fn shown_changes(case: &Case) -> Vec<Change> {
+    let held = matches!(case.reason, Reason::Releasing { .. }) && matches!(case.planned, None | Some(Change::Release));
+    case.planned.clone().into_iter().chain(held.then_some(Change::Delete)).collect()
+}
+
+fn summary(report: &Report, done: usize, total: usize, waited: bool) -> String {
+    let mut text = format!("Made {done} of {}.\n", count(total, "change"));
+    for node in report.nodes.iter().filter(|node| node.actions.contains(&"delete") && node.detail.contains("etcd")) {
+        text += &format!("{}: {}\n", node.name, node.detail);
+    }
+    if report.count("releasing") > 0 {
+        let hint = if waited { "" } else { ", or add --max-wait 5m" };
+        text += &format!(
+            "Next: Volumes are still detaching from {}. Sweep again{hint}.\n",
+            count(report.count("releasing"), "Node")
+        );
+    }
+    let unshown = report.nodes.iter().filter(|node| node.planned.is_some()).count();
+    if unshown > 0 {
+        text += &format!("Next: {} fell due after the plan was shown. Sweep again.\n", count(unshown, "change"));
+    }
+    text
+}

@@ -1,0 +1,95 @@
+//! Reasons in words, for reports and for `explain`.
+
+use jiff::Timestamp;
+
+use super::{Blindness, Doubt, Reason};
+use crate::model::{Identity, Node, keys};
+use crate::text::{count, excerpt, span};
+
+/// The rule that decided.
+pub fn explain(reason: &Reason, node: &Node) -> String {
+    match reason {
+        Reason::Excluded => format!("It is outside the selector, or marked {}=true.", keys::SKIP),
+        Reason::Unmanaged => "It names no EC2 instance.".into(),
+        Reason::Finalizing => {
+            format!(
+                "It is already being deleted, and waits for the finalizers {}.",
+                excerpt(&node.finalizers.join(", "), 400)
+            )
+        }
+        Reason::Mismatch(mark) => format!("Its kubelet went on heartbeating although its instance was {mark} in EC2."),
+        Reason::Ready => "It is Ready.".into(),
+        Reason::Ec2Unknown => "EC2 gave no usable answer.".into(),
+        Reason::InstanceAlive => "EC2 lists its instance, and not as terminated.".into(),
+        Reason::LeaseUnknown => "Its Lease was not read, so its kubelet may be alive.".into(),
+        Reason::KubeletAlive { .. } => "Its kubelet renewed its Lease recently.".into(),
+        Reason::InGrace { .. } => "Its instance is gone, but the grace has not ended.".into(),
+        Reason::Terminated => "Its instance is terminated, its kubelet is silent and the grace has ended.".into(),
+        Reason::Ec2Blind(blindness) => {
+            let sign = match blindness {
+                Blindness::ReadyButAbsent(other) => format!("nor that of the Ready Node {other}"),
+                Blindness::MarkedAbsent(other) => format!("and {other} is marked mismatch=absent"),
+            };
+            format!("EC2 does not list its instance, {sign}: these credentials do not see the whole cluster.")
+        }
+        Reason::Unproven { doubt, .. } => {
+            let doubt = match doubt {
+                Doubt::ControlPlane => "it is a control-plane or etcd Node",
+                Doubt::GuessedRegion => "its region was guessed",
+                Doubt::NoWitness => "no Ready Node of that region vouches for these credentials",
+                Doubt::NewNode => "it is under 10 minutes old, and EC2 can lag",
+            };
+            format!("EC2 does not list its instance, but {doubt}.")
+        }
+        Reason::OverLimit { forgotten, limit } => format!(
+            "EC2 has forgotten the instances of {}, over the limit of {limit}. REAPER_FORGOTTEN_LIMIT={forgotten} would clear them.",
+            count(*forgotten, "Node")
+        ),
+        Reason::Forgotten => "EC2 has forgotten its instance, its kubelet is silent and the grace has ended.".into(),
+        Reason::Releasing { .. } => {
+            format!(
+                "Its instance is gone, and the delete waits for {} to detach.",
+                count(node.volumes_attached, "volume")
+            )
+        }
+    }
+}
+
+/// When or how the verdict would change.
+pub fn outlook(reason: &Reason, node: &Node, now: Timestamp) -> String {
+    let left = reason.due().map(|due| span(due.duration_since(now))).unwrap_or_default();
+    match reason {
+        Reason::Excluded => "Widen --selector or remove the skip mark to have it managed.".into(),
+        Reason::Unmanaged if node.identity == Identity::Foreign => {
+            "Never: its providerID is not that of an EC2 instance.".into()
+        }
+        Reason::Unmanaged if node.is_ready() => {
+            "Adopt it with --adopt --vpc VPC_ID, or give its kubelet an AWS provider-id.".into()
+        }
+        Reason::Unmanaged => {
+            format!("Name its instance with `ec2-node-reaper adopt {} INSTANCE`, and use --adopt.", node.name)
+        }
+        Reason::Finalizing => "It goes when the finalizers' owners remove them.".into(),
+        Reason::Mismatch(_) => format!(
+            "When EC2 lists the instance alive. If the machine is dead, run `kubectl annotate node {} {}-`.",
+            node.name,
+            keys::MISMATCH
+        ),
+        Reason::Ready => "When it stops being Ready and its instance is gone.".into(),
+        Reason::Ec2Unknown | Reason::LeaseUnknown => {
+            "When the failed call works again; `ec2-node-reaper doctor` checks each hop.".into()
+        }
+        Reason::InstanceAlive => {
+            "When the instance is terminated. A stopped instance can come back, so it is kept.".into()
+        }
+        Reason::KubeletAlive { .. } => format!("In {left}, if the Lease is not renewed again."),
+        Reason::InGrace { .. } => format!("In {left}, when the grace ends."),
+        Reason::Terminated | Reason::Forgotten => "The next sweep deletes it.".into(),
+        Reason::Ec2Blind(_) => "Use the right account, or a --selector that takes only this account's Nodes.".into(),
+        Reason::Unproven { .. } => format!("In {left}, if it stays absent and silent."),
+        Reason::OverLimit { forgotten, .. } => {
+            format!("Check the list in `ec2-node-reaper plan`, then sweep with --forgotten-limit {forgotten}.")
+        }
+        Reason::Releasing { .. } => format!("When its volumes have detached, or in {left} at the latest."),
+    }
+}

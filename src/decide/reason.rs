@@ -1,0 +1,93 @@
+//! One reason for each row of the verdict table, with the figures behind it.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::Mismatch;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    Delete,
+    Wait,
+    Keep,
+}
+
+/// The variants' kebab-case names are the public reason codes.
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[cfg_attr(test, derive(strum::VariantNames))]
+#[strum(serialize_all = "kebab-case")]
+pub enum Reason {
+    Excluded,
+    Unmanaged,
+    Finalizing,
+    Mismatch(Mismatch),
+    Ready,
+    #[strum(serialize = "ec2-unknown")]
+    Ec2Unknown,
+    InstanceAlive,
+    LeaseUnknown,
+    KubeletAlive {
+        until: Timestamp,
+    },
+    InGrace {
+        until: Timestamp,
+    },
+    Terminated,
+    #[strum(serialize = "ec2-blind")]
+    Ec2Blind(Blindness),
+    Unproven {
+        doubt: Doubt,
+        until: Timestamp,
+    },
+    OverLimit {
+        forgotten: usize,
+        limit: usize,
+    },
+    Forgotten,
+    /// A delete that is held while the Node's volumes detach.
+    Releasing {
+        until: Timestamp,
+    },
+}
+
+/// The Node which shows that our credentials do not see the whole cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blindness {
+    ReadyButAbsent(String),
+    MarkedAbsent(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    ControlPlane,
+    GuessedRegion,
+    NoWitness,
+    NewNode,
+}
+
+impl Reason {
+    pub fn code(&self) -> &'static str {
+        self.into()
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::Terminated | Self::Forgotten => Verdict::Delete,
+            _ if self.due().is_some() => Verdict::Wait,
+            _ => Verdict::Keep,
+        }
+    }
+
+    /// When a wait ends, if nothing else changes.
+    pub fn due(&self) -> Option<Timestamp> {
+        match self {
+            Self::KubeletAlive { until }
+            | Self::InGrace { until }
+            | Self::Unproven { until, .. }
+            | Self::Releasing { until } => Some(*until),
+            _ => None,
+        }
+    }
+}

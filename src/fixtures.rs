@@ -1,0 +1,55 @@
+//! Starting points for unit tests.
+
+use jiff::{SignedDuration, Timestamp};
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::model::{Identity, Instance, InstanceId, Node, Readiness, Region, Source};
+use crate::settings::Settings;
+
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+pub fn ago(seconds: i64) -> Timestamp {
+    NOW - SignedDuration::from_secs(seconds)
+}
+
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(20_161_115), failure_persistence: None, ..Config::default() }
+}
+
+pub fn settings(pairs: &[(&str, &str)]) -> Settings {
+    Settings::read(&pairs.iter().copied().collect()).unwrap()
+}
+
+pub fn region(name: &str) -> Region {
+    Region::parse(name).unwrap()
+}
+
+pub fn instance(number: u32) -> Instance {
+    let id = InstanceId::parse(&format!("i-{number:017x}")).unwrap();
+    Instance { region: region("us-east-1"), zone: Some("us-east-1a".into()), id }
+}
+
+/// A day-old worker that has not been Ready for five minutes.
+pub fn node(number: u32) -> Node {
+    Node {
+        name: format!("node-{number}"),
+        uid: format!("uid-{number}"),
+        resource_version: "1".into(),
+        created: ago(86_400),
+        deleting_since: None,
+        finalizers: Vec::new(),
+        in_scope: true,
+        identity: Identity::Known { instance: instance(number), source: Source::ProviderId, region_guessed: false },
+        region_hint: Some(region("us-east-1")),
+        mismatch: None,
+        annotated: false,
+        control_plane: false,
+        ready: Readiness::Unknown,
+        since: ago(300),
+        taints: Vec::new(),
+        volumes_attached: 0,
+        uses_ceph: false,
+        addresses: Vec::new(),
+        system_uuid: format!("machine-{number}"),
+    }
+}

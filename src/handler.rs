@@ -1,0 +1,59 @@
+//! From a payload to its answer. The Lambda and `invoke` share this.
+
+use jiff::SignedDuration;
+use serde::Serialize;
+
+use crate::doctor::{self, Checkup};
+use crate::failure::Failure;
+use crate::kubernetes::Place;
+use crate::reaper::{Request, Scope};
+use crate::report::Report;
+use crate::retry::Deadline;
+use crate::setup::{LiveReaper, Setup};
+use crate::trigger::Trigger;
+
+/// Long enough for a Node to turn NotReady and sit out the default grace.
+const EVENT_WAIT: SignedDuration = SignedDuration::from_mins(4);
+/// Ends before the next sweep begins.
+const SWEEP_WAIT: SignedDuration = SignedDuration::from_secs(50);
+
+/// Bad settings are kept as an error for each invocation, where `doctor` can report them.
+pub struct Handler {
+    setup: Result<Setup, Failure>,
+    reaper: Result<LiveReaper, Failure>,
+    place: Place,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Answer {
+    Report(Report),
+    Checkup(Checkup),
+}
+
+impl Handler {
+    pub fn new(setup: Result<Setup, Failure>, place: Place) -> Self {
+        let reaper = setup.as_ref().map_err(Clone::clone).and_then(Setup::reaper);
+        Self { setup, reaper, place }
+    }
+
+    pub async fn handle(&self, payload: &[u8], deadline: Deadline) -> Result<Answer, Failure> {
+        let (scope, note) = match Trigger::parse(payload)? {
+            Trigger::Doctor => return Ok(Answer::Checkup(doctor::examine(self.setup.as_ref(), deadline).await)),
+            Trigger::Run { scope, note } => (scope, note),
+        };
+        let reaper = self.reaper.as_ref().map_err(Clone::clone)?;
+        let max_wait = reaper.settings.max_wait.unwrap_or(match (self.place, &scope) {
+            (Place::Workstation, _) => SignedDuration::ZERO,
+            (Place::Lambda, Scope::Sweep) => SWEEP_WAIT,
+            (Place::Lambda, _) => EVENT_WAIT,
+        });
+        let mut outcome = reaper.run(Request::new(scope.clone(), max_wait, deadline)).await;
+        outcome.notes.extend(note.inspect(|note| tracing::warn!("{note}")));
+        Ok(Answer::Report(Report::new(&scope, &outcome, &reaper.settings)))
+    }
+
+    pub fn credential_expiry(&self) -> Option<jiff::Timestamp> {
+        self.reaper.as_ref().ok()?.cluster.api.credential_expiry()
+    }
+}

@@ -1,0 +1,339 @@
+//! Reading a kubeconfig as people have it. No error here may quote any part of one.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::{AuthInfo, Cluster, ExecConfig, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use secrecy::ExposeSecret;
+use url::{Host, Url};
+
+use crate::failure::{Failure, Kind};
+use crate::model::Region;
+use crate::text::decode;
+
+pub const SIZE_LIMIT: usize = 4 << 20;
+const REMAKE: &str = "Make a new one with `ec2-node-reaper kubeconfig`";
+
+/// Where a kubeconfig has to work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// No other files, and no programs.
+    Lambda,
+    Workstation,
+}
+
+/// A kubeconfig with one context picked and checked.
+pub struct Chosen {
+    kubeconfig: Kubeconfig,
+    pub eks: Option<EksCluster>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EksCluster {
+    pub name: String,
+    pub region: Option<Region>,
+}
+
+pub fn invalid(cause: &str, fix: &str) -> Failure {
+    Failure::new(Kind::KubeconfigInvalid, format!("The kubeconfig {cause}"), fix)
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Kubeconfig, Failure> {
+    if bytes.len() > SIZE_LIMIT {
+        return Err(invalid(&format!("is larger than {} MiB", SIZE_LIMIT >> 20), REMAKE));
+    }
+    let text = decode(bytes).ok_or_else(|| invalid("is not text", "Save it as UTF-8"))?;
+    let text = only_json_value(&text).unwrap_or(text);
+    let text = from_base64(&text).unwrap_or(text);
+    Kubeconfig::from_yaml(&text).map_err(|error| {
+        // The parser's own message quotes the lines around the fault, which can be the key.
+        let line = match error {
+            KubeconfigError::Parse(error) => error.location().map(|at| format!(" (near line {})", at.line())),
+            _ => None,
+        };
+        let fix = "Check it with `kubectl config view`; if it was pasted, its line breaks may be lost";
+        invalid(&format!("is not valid YAML or JSON of kind Config{}", line.unwrap_or_default()), fix)
+    })
+}
+
+/// The Secrets Manager console stores `{"some-key": "the value"}`.
+fn only_json_value(text: &str) -> Option<String> {
+    let mut pairs: std::collections::BTreeMap<String, String> = serde_json::from_str(text).ok()?;
+    pairs.pop_first().filter(|_| pairs.is_empty()).map(|(_, value)| value)
+}
+
+fn from_base64(text: &str) -> Option<String> {
+    decode(&BASE64_STANDARD.decode(without_whitespace(text)).ok()?)
+}
+
+fn without_whitespace(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
+pub fn choose(mut kubeconfig: Kubeconfig, wanted: Option<&str>, place: Place) -> Result<Chosen, Failure> {
+    let contexts = &kubeconfig.contexts;
+    let named = |name: &str| contexts.iter().find(|context| context.name == name);
+    let current = kubeconfig.current_context.as_deref().filter(|name| !name.is_empty());
+    let context = match (wanted, current, contexts.as_slice()) {
+        (Some(name), ..) => named(name).ok_or_else(|| {
+            invalid(&format!("has no context named {name:?}"), "List them with `kubectl config get-contexts`")
+        })?,
+        (_, _, []) => return Err(invalid("has no context", REMAKE)),
+        (_, Some(name), _) => named(name).ok_or_else(|| {
+            invalid("has a current-context that names none of its contexts", "Set it with `kubectl config use-context`")
+        })?,
+        (_, _, [only]) => only,
+        (_, _, several) => {
+            let cause = format!("has {} contexts and none is chosen", several.len());
+            return Err(invalid(&cause, "Set current-context with `kubectl config use-context`"));
+        }
+    };
+    let (name, context) = (context.name.clone(), context.context.clone().unwrap_or_default());
+    kubeconfig.current_context = Some(name);
+
+    let cluster = kubeconfig
+        .clusters
+        .iter_mut()
+        .find(|named| named.name == context.cluster)
+        .and_then(|named| named.cluster.as_mut());
+    check_cluster(cluster.ok_or_else(|| invalid("lacks the cluster that its context names", REMAKE))?, place)?;
+    let eks = match context.user.filter(|name| !name.is_empty()) {
+        None => None,
+        Some(name) => {
+            let user = kubeconfig
+                .auth_infos
+                .iter_mut()
+                .find(|named| named.name == name)
+                .and_then(|named| named.auth_info.as_mut());
+            check_user(user.ok_or_else(|| invalid("lacks the user that its context names", REMAKE))?, place)?
+        }
+    };
+    Ok(Chosen { kubeconfig, eks })
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        None => false,
+    }
+}
+
+fn file_reference(field: &str) -> Failure {
+    let fix = "Embed the data with `kubectl config view --minify --flatten`, or use `ec2-node-reaper kubeconfig`";
+    invalid(&format!("refers to a file ({field}), and Lambda has no such file"), fix)
+}
+
+fn check_cluster(cluster: &mut Cluster, place: Place) -> Result<(), Failure> {
+    cluster.server = cluster.server.as_deref().map(|server| server.trim().into());
+    let url = cluster.server.as_deref().and_then(|server| Url::parse(server).ok());
+    let usable = |url: &Url| {
+        let private = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
+        private && url.username().is_empty() && url.password().is_none() && url.query().is_none()
+    };
+    if !url.as_ref().is_some_and(usable) {
+        return Err(invalid("has no usable server address", "Set `server` to https://HOST:PORT, with no user name"));
+    }
+    cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().map(without_whitespace);
+    match (&cluster.certificate_authority, &cluster.certificate_authority_data) {
+        (Some(_), None) if place == Place::Lambda => Err(file_reference("certificate-authority")),
+        _ => Ok(()),
+    }
+}
+
+fn check_user(user: &mut AuthInfo, place: Place) -> Result<Option<EksCluster>, Failure> {
+    user.token = user.token.as_ref().map(|token| token.expose_secret().trim().into());
+    user.client_certificate_data = user.client_certificate_data.as_deref().map(without_whitespace);
+    user.client_key_data = user.client_key_data.as_ref().map(|key| without_whitespace(key.expose_secret()).into());
+    if user.token.is_some() {
+        (user.exec, user.token_file) = (None, None);
+    }
+    if place == Place::Lambda {
+        let files = [
+            ("client-certificate", user.client_certificate.is_some() && user.client_certificate_data.is_none()),
+            ("client-key", user.client_key.is_some() && user.client_key_data.is_none()),
+            ("tokenFile", user.token_file.is_some()),
+        ];
+        if let Some((field, _)) = files.iter().find(|(_, referred)| *referred) {
+            return Err(file_reference(field));
+        }
+        if user.auth_provider.is_some() {
+            return Err(invalid("uses an auth-provider, which cannot run in Lambda", REMAKE));
+        }
+    }
+    let Some(exec) = &user.exec else { return Ok(None) };
+    if place == Place::Workstation && exec.command.as_deref().is_some_and(is_installed) {
+        return Ok(None);
+    }
+    let eks = eks_cluster(exec, place)?;
+    user.exec = None;
+    Ok(Some(eks))
+}
+
+fn is_installed(command: &str) -> bool {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    (command.contains('/') && Path::new(command).is_file())
+        || std::env::split_paths(&folders).any(|folder| folder.join(command).is_file())
+}
+
+/// Recognises `aws eks get-token` and `aws-iam-authenticator token`, whose work we do ourselves.
+fn eks_cluster(exec: &ExecConfig, place: Place) -> Result<EksCluster, Failure> {
+    let words: Vec<&str> = exec.args.iter().flatten().flat_map(|arg| arg.splitn(2, '=')).collect();
+    let option = |names: &[&str]| words.windows(2).find(|pair| names.contains(&pair[0])).map(|pair| pair[1]);
+    let program = exec.command.as_deref().unwrap_or_default().rsplit(['/', '\\']).next().unwrap_or_default();
+    let name = match program.trim_end_matches(".exe") {
+        "aws" if words.contains(&"eks") && words.contains(&"get-token") => option(&["--cluster-name", "--cluster-id"]),
+        "aws-iam-authenticator" if words.contains(&"token") => option(&["-i", "--cluster-id"]),
+        _ if place == Place::Lambda => return Err(invalid("uses an exec plugin, which cannot run in Lambda", REMAKE)),
+        _ => {
+            return Err(invalid("uses an exec plugin that is not installed", "Install it, or choose another --context"));
+        }
+    };
+    if option(&["--role-arn", "--role", "-r"]).is_some() {
+        let fix = "Drop the role from its exec arguments, and give the function's own role access to the cluster";
+        return Err(invalid("asks for an EKS token of another role", fix));
+    }
+    let name = name.ok_or_else(|| invalid("names no cluster in its exec arguments", "Add --cluster-name NAME"))?;
+    let region_variable = exec
+        .env
+        .iter()
+        .flatten()
+        .find(|pair| pair.get("name").is_some_and(|name| name == "AWS_REGION" || name == "AWS_DEFAULT_REGION"));
+    let region = option(&["--region"]).or(region_variable.and_then(|pair| pair.get("value")).map(String::as_str));
+    Ok(EksCluster { name: name.into(), region: region.and_then(Region::parse) })
+}
+
+impl Chosen {
+    pub async fn into_config(self) -> Result<kube::Config, Failure> {
+        let own_proxy = self
+            .kubeconfig
+            .clusters
+            .iter()
+            .any(|named| named.cluster.as_ref().is_some_and(|cluster| cluster.proxy_url.is_some()));
+        let mut config = kube::Config::from_custom_kubeconfig(self.kubeconfig, &KubeConfigOptions::default())
+            .await
+            .map_err(|error| match error {
+                KubeconfigError::LoadCertificateAuthority(_) | KubeconfigError::ParseCertificates(_) => invalid(
+                    "has a certificate authority that cannot be read",
+                    "Check that it is whole, and base64 of PEM",
+                ),
+                _ => invalid(
+                    "has a server or proxy address that cannot be used",
+                    "Check `server`, `proxy-url`, HTTPS_PROXY and NO_PROXY",
+                ),
+            })?;
+        // kube tests NO_PROXY against the proxy's address instead of the server's.
+        let proxies = hyper_util::client::proxy::matcher::Matcher::from_env();
+        if !own_proxy && proxies.intercept(&config.cluster_url).is_none() {
+            config.proxy_url = None;
+        }
+        // Its own retries ignore our deadline, and would send a write on a stale verdict.
+        config.default_retry = false;
+        config.connect_timeout = Some(std::time::Duration::from_secs(5));
+        Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fixtures::{region, seeded};
+
+    const TOKEN: &str = "hunter2hunter2";
+
+    fn yaml(user: &str) -> String {
+        format!(
+            "apiVersion: v1\nkind: Config\nclusters:\n- name: c\n  cluster:\n    server: https://api.example:6443\n\
+             contexts:\n- name: x\n  context: {{cluster: c, user: u}}\nusers:\n- name: u\n  user:\n    {user}\n"
+        )
+    }
+
+    fn clean() -> String {
+        yaml(&format!("token: {TOKEN}"))
+    }
+
+    fn read(text: impl AsRef<[u8]>) -> Result<Chosen, Failure> {
+        choose(parse(text.as_ref())?, None, Place::Lambda)
+    }
+
+    #[tokio::test]
+    async fn every_stored_form_reads_like_the_clean_one() {
+        let json = serde_json::to_string_pretty(&parse(clean().as_bytes()).unwrap()).unwrap();
+        let encoded = BASE64_STANDARD.encode(clean());
+        for form in [
+            clean(),
+            format!("\u{feff}# made by hand\n---\n{}current-context: \"\" # none\n", clean()).replace('\n', "\r\n"),
+            yaml(&format!("token: |\n      {TOKEN}")),
+            json.replace("  ", "\t"),
+            format!("{}\r\n{}\n", &encoded[..76], &encoded[76..]),
+            serde_json::json!({"kubeconfig": clean()}).to_string(),
+            serde_json::json!({"kubeconfig": encoded}).to_string(),
+        ] {
+            let config = read(&form).expect(&form).into_config().await.unwrap();
+            assert_eq!(config.cluster_url, "https://api.example:6443/");
+            assert_eq!(config.auth_info.token.unwrap().expose_secret(), TOKEN);
+        }
+    }
+
+    #[test]
+    fn what_cannot_work_in_lambda_is_named() {
+        let two_contexts = clean().replace("users:", "- name: y\n  context: {cluster: c, user: u}\nusers:");
+        for (text, cause) in [
+            (yaml("exec: {command: kubelogin}"), "exec plugin"),
+            (yaml("exec: {command: aws, args: [eks, get-token, --cluster-name, c, --role-arn, r]}"), "another role"),
+            (yaml("auth-provider: {name: oidc}"), "auth-provider"),
+            (yaml("client-certificate: /a.crt"), "file (client-certificate)"),
+            (yaml("tokenFile: /a"), "file (tokenFile)"),
+            (
+                clean().replace("    server", "    certificate-authority: ca.crt\n    server"),
+                "file (certificate-authority)",
+            ),
+            (two_contexts, "2 contexts and none is chosen"),
+            (clean() + "current-context: gone\n", "current-context"),
+            (clean().replace("user: u", "user: v"), "lacks the user"),
+            (clean().replace("cluster: c", "cluster: d"), "lacks the cluster"),
+            (clean().replace("https://", "http://"), "server address"),
+            (clean().replace("https://", "https://me:pw@"), "server address"),
+            (clean().replace('\n', " "), "line breaks"),
+            (String::new(), "no context"),
+            ("#".repeat(SIZE_LIMIT + 1), "larger than 4 MiB"),
+        ] {
+            let message = read(text).err().expect(cause).message;
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_mistyped_context_is_no_fall_back() {
+        let failure = choose(parse(clean().as_bytes()).unwrap(), Some("y"), Place::Workstation).err().unwrap();
+        assert!(failure.message.contains("no context named \"y\""));
+    }
+
+    #[test]
+    fn both_eks_plugins_are_recognised() {
+        for exec in [
+            "{command: aws, args: [--region, eu-west-1, eks, get-token, --cluster-name, prod, --output, json]}",
+            "{command: /usr/bin/aws, args: [eks, get-token, --cluster-name=prod, --region=eu-west-1]}",
+            "{command: aws-iam-authenticator, args: [token, -i, prod], env: [{name: AWS_DEFAULT_REGION, value: eu-west-1}]}",
+        ] {
+            let expected = EksCluster { name: "prod".into(), region: Some(region("eu-west-1")) };
+            assert_eq!(read(yaml(&format!("exec: {exec}"))).unwrap().eks, Some(expected));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_damage_makes_an_error_quote_the_token(at in 0..clean().len(), cut in 0..6usize, junk in "[\\[\\]{}:\"'&*!\t\n -]{0,3}") {
+            let mut text = clean();
+            text.replace_range(at..(at + cut).min(text.len()), &junk);
+            if let Err(failure) = read(text) {
+                prop_assert!(!failure.message.contains("hunter2"), "{}", failure);
+            }
+        }
+    }
+}

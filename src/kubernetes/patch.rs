@@ -1,0 +1,44 @@
+//! The body of each write. Every one carries the uid and resourceVersion that were judged.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::model::{Change, Node, Placement, Taint, keys};
+
+/// DeleteOptions for a delete, and otherwise a merge patch.
+pub fn body(node: &Node, change: &Change, now: Timestamp) -> Value {
+    let annotate = |annotations: Value| json!({"metadata": {"annotations": annotations}});
+    let patch = match change {
+        Change::Delete => return json!({"preconditions": {"uid": node.uid, "resourceVersion": node.resource_version}}),
+        Change::Release => {
+            let ours = Taint::ours(Timestamp::from_second(now.as_second()).unwrap_or(now));
+            json!({"spec": {"taints": node.taints.iter().chain([&ours]).collect::<Vec<_>>()}})
+        }
+        Change::Restore => without_our_taint(node),
+        Change::Mark(mark) => annotate(json!({keys::MISMATCH: mark.to_string()})),
+        Change::Unmark => annotate(json!({keys::MISMATCH: null})),
+        Change::Adopt(instance) => {
+            annotate(json!({keys::INSTANCE: Placement::format(instance), keys::SYSTEM_UUID: node.system_uuid}))
+        }
+    };
+    guarded(patch, &node.uid, &node.resource_version)
+}
+
+/// Takes off everything that we ever put on a Node.
+pub fn cleanup_patch(node: &Node) -> Value {
+    let mut patch = guarded(without_our_taint(node), &node.uid, &node.resource_version);
+    for key in keys::OUR_ANNOTATIONS {
+        patch["metadata"]["annotations"][key] = Value::Null;
+    }
+    patch
+}
+
+pub fn guarded(mut patch: Value, uid: &str, resource_version: &str) -> Value {
+    patch["metadata"]["uid"] = uid.into();
+    patch["metadata"]["resourceVersion"] = resource_version.into();
+    patch
+}
+
+fn without_our_taint(node: &Node) -> Value {
+    json!({"spec": {"taints": node.taints.iter().filter(|taint| !taint.is_ours()).collect::<Vec<_>>()}})
+}

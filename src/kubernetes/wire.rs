@@ -1,0 +1,260 @@
+//! Nodes and Leases as the API server sends them.
+//!
+//! These types name only what we use, so that serde skips a Node's bulk (images, managed
+//! fields) without allocating it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::model::{Clues, Identity, Lease, Mismatch, Node, Readiness, Region, Taint, keys};
+use crate::settings::Selector;
+
+const CONTROL_PLANE_ROLES: [&str; 4] = ["control-plane", "controlplane", "master", "etcd"];
+
+#[derive(Deserialize)]
+pub struct WireNode {
+    metadata: Metadata,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    uid: String,
+    resource_version: String,
+    creation_timestamp: Timestamp,
+    deletion_timestamp: Option<Timestamp>,
+    #[serde(default)]
+    finalizers: Vec<String>,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Vec<Condition>,
+    addresses: Vec<Address>,
+    volumes_attached: Vec<Volume>,
+    volumes_in_use: Vec<String>,
+    node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<Timestamp>,
+    last_heartbeat_time: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    r#type: String,
+    address: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Volume {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeInfo {
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
+}
+
+/// Reduces a Node under the settings that decide its scope and identity.
+#[derive(Default)]
+pub struct NodeReader {
+    pub selector: Selector,
+    pub adopt: bool,
+    pub home: Option<Region>,
+}
+
+impl NodeReader {
+    pub fn read(&self, WireNode { metadata, spec, status }: WireNode) -> Node {
+        let (labels, annotations) = (&metadata.labels, &metadata.annotations);
+        let skipped = [labels, annotations]
+            .iter()
+            .any(|map| map.get(keys::SKIP).is_some_and(|value| value.trim().eq_ignore_ascii_case("true")));
+        let region_label = labels.get(keys::REGION).and_then(|name| Region::parse(name));
+        let system_uuid = status.node_info.system_uuid;
+        let clues = Clues {
+            name: &metadata.name,
+            provider_id: &spec.provider_id,
+            annotations,
+            system_uuid: &system_uuid,
+            region_label: region_label.as_ref(),
+        };
+        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let is_role = |label: &String| {
+            label.strip_prefix("node-role.kubernetes.io/").is_some_and(|role| CONTROL_PLANE_ROLES.contains(&role))
+        };
+        let mut volumes = status.volumes_attached.iter().map(|volume| &volume.name).chain(&status.volumes_in_use);
+        let mut addresses: Vec<_> = status
+            .addresses
+            .iter()
+            .filter(|address| address.r#type == "InternalIP")
+            .filter_map(|address| address.address.parse().ok())
+            .collect();
+        addresses.sort();
+        addresses.dedup();
+        Node {
+            in_scope: !skipped && self.selector.matches(labels),
+            identity: Identity::of(&clues, self.adopt, self.home.as_ref()),
+            region_hint: region_label.or_else(|| self.home.clone()),
+            // A value that we do not know is read as the more cautious one.
+            mismatch: annotations
+                .get(keys::MISMATCH)
+                .map(|mark| if mark == "terminated" { Mismatch::Terminated } else { Mismatch::Absent }),
+            annotated: keys::OUR_ANNOTATIONS.iter().any(|key| annotations.contains_key(*key)),
+            control_plane: labels.keys().any(is_role),
+            ready: match ready.map(|condition| condition.status.as_str()) {
+                Some("True") => Readiness::True,
+                Some("False") => Readiness::False,
+                _ => Readiness::Unknown,
+            },
+            since: ready
+                .and_then(|condition| condition.last_transition_time.or(condition.last_heartbeat_time))
+                .unwrap_or(metadata.creation_timestamp),
+            volumes_attached: status.volumes_attached.len(),
+            uses_ceph: volumes.any(|volume| is_ceph(volume)),
+            addresses,
+            system_uuid,
+            taints: spec.taints,
+            name: metadata.name,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            created: metadata.creation_timestamp,
+            deleting_since: metadata.deletion_timestamp,
+            finalizers: metadata.finalizers,
+        }
+    }
+}
+
+/// A CSI volume is named `kubernetes.io/csi/DRIVER^HANDLE`; Rook puts a prefix on the driver.
+fn is_ceph(volume: &str) -> bool {
+    volume.split_once('^').is_some_and(|(driver, _)| driver.ends_with(".csi.ceph.com"))
+}
+
+#[derive(Deserialize)]
+pub struct WireLease {
+    metadata: LeaseMetadata,
+    spec: LeaseSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LeaseMetadata {
+    creation_timestamp: Timestamp,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LeaseSpec {
+    renew_time: Option<Timestamp>,
+}
+
+impl From<WireLease> for Lease {
+    fn from(lease: WireLease) -> Self {
+        Self::Renewed(lease.spec.renew_time.unwrap_or(lease.metadata.creation_timestamp))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::fixtures::{NOW, ago, region};
+
+    fn read(labels: Value, annotations: Value, status: Value) -> Node {
+        let metadata = json!({"name": "n", "uid": "u", "resourceVersion": "1", "creationTimestamp": ago(900), "labels": labels, "annotations": annotations});
+        let node = json!({"metadata": metadata, "spec": {}, "status": status});
+        let reader =
+            NodeReader { selector: Selector::parse("!other").unwrap(), adopt: true, home: Some(region("us-east-1")) };
+        reader.read(serde_json::from_value(node).unwrap())
+    }
+
+    fn with_status(status: Value) -> Node {
+        read(json!({}), json!({}), status)
+    }
+
+    #[test]
+    fn the_selector_and_either_skip_mark_take_a_node_out_of_scope() {
+        let in_scope = |labels, annotations| read(labels, annotations, json!({})).in_scope;
+        assert!(in_scope(json!({keys::SKIP: "false"}), json!({})));
+        assert!(!in_scope(json!({keys::SKIP: "true"}), json!({})));
+        assert!(!in_scope(json!({}), json!({keys::SKIP: "True "})));
+        assert!(!in_scope(json!({"other": ""}), json!({})));
+    }
+
+    #[test]
+    fn a_node_that_never_reported_counts_from_its_creation() {
+        let silent =
+            with_status(json!({"conditions": [{"type": "DiskPressure", "status": "True", "lastTransitionTime": NOW}]}));
+        assert_eq!((silent.ready, silent.since), (Readiness::Unknown, ago(900)));
+        let reported = with_status(
+            json!({"conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": ago(5), "lastHeartbeatTime": NOW}]}),
+        );
+        assert_eq!((reported.ready, reported.since), (Readiness::False, ago(5)));
+    }
+
+    #[test]
+    fn ceph_is_told_by_its_driver_and_not_by_a_handle() {
+        let uses_ceph = |name: &str| {
+            with_status(json!({"volumesAttached": [{"name": format!("kubernetes.io/csi/{name}")}]})).uses_ceph
+        };
+        assert!(uses_ceph("rbd.csi.ceph.com^1") && uses_ceph("rook-ceph.cephfs.csi.ceph.com^1"));
+        assert!(!uses_ceph("ebs.csi.aws.com^rbd.csi.ceph.com"));
+    }
+
+    #[test]
+    fn each_distribution_s_control_plane_label_is_known() {
+        let control_plane = |role: &str| {
+            read(json!({format!("node-role.kubernetes.io/{role}"): ""}), json!({}), json!({})).control_plane
+        };
+        assert!(
+            control_plane("control-plane")
+                && control_plane("master")
+                && control_plane("etcd")
+                && !control_plane("worker")
+        );
+    }
+
+    /// The literal strings are what released versions have stored on Nodes.
+    #[test]
+    fn stored_format_1_is_read() {
+        let annotations = json!({
+            "ec2-node-reaper/instance": "aws:///eu-west-1b/i-0a1b2c3d4e5f60718",
+            "ec2-node-reaper/system-uuid": "ec2a-1",
+            "ec2-node-reaper/mismatch": "terminated",
+        });
+        let node = read(json!({}), annotations, json!({"nodeInfo": {"systemUUID": "ec2a-1"}}));
+        assert_eq!(node.instance().unwrap().region, region("eu-west-1"));
+        assert_eq!(node.mismatch, Some(Mismatch::Terminated));
+        let taint = json!({"key": "node.kubernetes.io/out-of-service", "value": "ec2-node-reaper", "effect": "NoExecute", "timeAdded": NOW});
+        assert_eq!(serde_json::from_value::<Taint>(taint).unwrap(), Taint::ours(NOW));
+    }
+}

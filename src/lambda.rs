@@ -1,0 +1,89 @@
+//! The Lambda entry point.
+
+use std::cell::LazyCell;
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use serde_json::value::RawValue;
+
+use crate::failure::{Failure, Kind};
+use crate::handler::{Answer, Handler};
+use crate::kubernetes::Place;
+use crate::logging::LambdaLog;
+use crate::metrics;
+use crate::retry::Deadline;
+use crate::settings::Environment;
+use crate::setup::Setup;
+
+/// Kept back from Lambda's deadline, to report in.
+const REPORT_MARGIN: Duration = Duration::from_secs(3);
+const LONGEST_INVOCATION: Duration = Duration::from_secs(900);
+/// Room for the list of Nodes: Lambda returns at most 6 MB, and a log event takes 256 KB.
+const RESPONSE_ROOM: usize = 4 << 20;
+const LOG_ROOM: usize = 200_000;
+
+pub async fn serve(env: &Environment) -> Result<(), Failure> {
+    let function = check_runtime_variables(env)?;
+    let log = LambdaLog::start(env);
+    // Built at the first invocation, since loading the CA store would double the cold start.
+    let handler = LazyCell::new(|| Handler::new(Setup::new(env, None, Place::Lambda), Place::Lambda));
+    let service = service_fn(async |event: LambdaEvent<Box<RawValue>>| {
+        log.set_request(&event.context.request_id);
+        invoke(&handler, &log, function, event).await.map_err(|failure| {
+            tracing::error!(error_type = %failure.kind, "{failure}");
+            Diagnostic { error_type: failure.kind.to_string(), error_message: failure.message }
+        })
+    });
+    lambda_runtime::run(service).await.map_err(|error| {
+        let cause = format!("The Lambda Runtime API failed ({})", crate::failure::root_cause(&*error));
+        Failure::new(Kind::InvalidSettings, cause, "Outside Lambda, unset AWS_LAMBDA_RUNTIME_API or give a command")
+    })
+}
+
+async fn invoke(
+    handler: &Handler,
+    log: &LambdaLog,
+    function: &str,
+    event: LambdaEvent<Box<RawValue>>,
+) -> Result<Answer, Failure> {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let time_left = Duration::from_millis(event.context.deadline).saturating_sub(since_epoch);
+    let deadline = Deadline::after(time_left.min(LONGEST_INVOCATION)).with_margin(REPORT_MARGIN);
+    let mut answer = handler.handle(event.payload.get().as_bytes(), deadline).await?;
+    match &mut answer {
+        Answer::Checkup(checkup) => log.document("doctor", checkup, checkup.ok),
+        Answer::Report(report) => {
+            for line in metrics::embedded(report, handler.credential_expiry(), function, Timestamp::now()) {
+                log.always(line);
+            }
+            report.shrink_to(RESPONSE_ROOM);
+            let mut logged = report.clone();
+            logged.shrink_to(LOG_ROOM);
+            log.document("report", &logged, report.errors.is_empty());
+            if let Some(failure) = report.failure() {
+                return Err(failure);
+            }
+        }
+    }
+    Ok(answer)
+}
+
+/// lambda_runtime panics without these. Returns the function's name.
+fn check_runtime_variables(env: &Environment) -> Result<&str, Failure> {
+    let missing = |name: &str| {
+        let fix = "Run under Lambda or `cargo lambda watch`, or use `ec2-node-reaper invoke FILE`";
+        Failure::new(
+            Kind::InvalidSettings,
+            format!("AWS_LAMBDA_RUNTIME_API is set, but {name} is missing or not valid"),
+            fix,
+        )
+    };
+    let check = |name, valid: fn(&str) -> bool| {
+        env.get(name).filter(|_| std::env::var(name).is_ok_and(|raw| valid(&raw))).ok_or_else(|| missing(name))
+    };
+    check("AWS_LAMBDA_RUNTIME_API", |address| address.parse::<http::Uri>().is_ok())?;
+    check("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", |size| size.parse::<i32>().is_ok())?;
+    check("AWS_LAMBDA_FUNCTION_VERSION", |_| true)?;
+    check("AWS_LAMBDA_FUNCTION_NAME", |_| true)
+}

@@ -1,0 +1,101 @@
+//! Logs: JSON lines on stdout in Lambda, plain lines on stderr in the CLI.
+//!
+//! Only this crate's own lines are let through, at any level: the libraries log raw
+//! events, headers and kubeconfig text.
+
+use std::fmt;
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use tracing::field::{Field, Visit};
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::settings::Environment;
+
+fn only_ours(level: LevelFilter) -> Targets {
+    Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)
+}
+
+pub fn start_for_cli(verbosity: u8) {
+    let level = [LevelFilter::WARN, LevelFilter::INFO, LevelFilter::DEBUG][usize::from(verbosity.min(2))];
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .without_time()
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(only_ours(level)).with(lines).init();
+}
+
+/// Each line has the `level` and `timestamp` that Lambda's log filter reads.
+#[derive(Clone)]
+pub struct LambdaLog {
+    level: LevelFilter,
+    /// The lowest level that Lambda's own filter lets through, and at least INFO.
+    surviving_level: &'static str,
+    request_id: Arc<Mutex<String>>,
+}
+
+impl LambdaLog {
+    pub fn start(env: &Environment) -> Self {
+        let wanted = env.get("AWS_LAMBDA_LOG_LEVEL").or(env.get("RUST_LOG")).unwrap_or("INFO").to_ascii_uppercase();
+        let level = if wanted == "FATAL" { LevelFilter::OFF } else { wanted.parse().unwrap_or(LevelFilter::INFO) };
+        let surviving_level = ["WARN", "ERROR", "FATAL"].into_iter().find(|name| *name == wanted).unwrap_or("INFO");
+        let log = Self { level, surviving_level, request_id: Arc::default() };
+        tracing_subscriber::registry().with(only_ours(level)).with(log.clone()).init();
+        log
+    }
+
+    pub fn set_request(&self, id: &str) {
+        if let Ok(mut current) = self.request_id.lock() {
+            id.clone_into(&mut current);
+        }
+    }
+
+    /// Logs `document` as nested JSON, so that Logs Insights can query its fields.
+    pub fn document(&self, name: &str, document: &impl Serialize, ok: bool) {
+        let level = if ok { Level::INFO } else { Level::ERROR };
+        if level <= self.level {
+            self.write(level.as_str(), json!({"message": name, name: document}));
+        }
+    }
+
+    /// For metrics, which must get through whatever the log level.
+    pub fn always(&self, line: Value) {
+        self.write(self.surviving_level, line);
+    }
+
+    fn write(&self, level: &str, mut line: Value) {
+        line["timestamp"] = format!("{:.3}", Timestamp::now()).into();
+        line["level"] = level.into();
+        line["requestId"] = self.request_id.lock().map(|id| id.clone()).unwrap_or_default().into();
+        // With nowhere to log, the work still has to go on.
+        let _ = std::io::stdout().write_all(format!("{line}\n").as_bytes());
+    }
+}
+
+impl<S: Subscriber> Layer<S> for LambdaLog {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut fields = Fields(Map::new());
+        event.record(&mut fields);
+        self.write(event.metadata().level().as_str(), fields.0.into());
+    }
+}
+
+struct Fields(Map<String, Value>);
+
+impl Visit for Fields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.0.insert(field.name().into(), value.into());
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+}

@@ -1,0 +1,47 @@
+//! Releases and deletes the Kubernetes Nodes of terminated EC2 instances.
+//!
+//! One binary: under the Lambda Runtime API with no arguments it is the function, and
+//! otherwise the CLI. docs/architecture.md follows an event through the modules.
+
+mod aws;
+mod body;
+mod cli;
+mod decide;
+mod doctor;
+mod failure;
+#[cfg(test)]
+mod fixtures;
+mod handler;
+mod kubernetes;
+mod lambda;
+mod logging;
+mod metrics;
+mod model;
+mod reaper;
+mod report;
+mod retry;
+mod settings;
+mod setup;
+mod text;
+mod trigger;
+
+use std::process::ExitCode;
+
+const USER_AGENT: &str = concat!("ec2-node-reaper/", env!("CARGO_PKG_VERSION"));
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    // Both HTTP clients panic without a provider. This fails only if there already is one.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but keeps the zip small and cross-builds easily"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let env = settings::Environment::of_process();
+    let result = if std::env::args_os().len() == 1 && env.get("AWS_LAMBDA_RUNTIME_API").is_some() {
+        lambda::serve(&env).await.map(|()| cli::Exit::Success)
+    } else {
+        cli::run(env).await
+    };
+    cli::finish(result)
+}

@@ -1,0 +1,55 @@
+//! CloudWatch metrics, as log lines in the embedded metric format. Their names are public.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::report::Report;
+
+const NAMESPACE: &str = "Ec2NodeReaper";
+/// The format's limit for one metric in one line.
+const VALUES_PER_LINE: usize = 100;
+
+type Metric = (&'static str, &'static str, Value);
+
+pub fn embedded(report: &Report, credential_expiry: Option<Timestamp>, function: &str, now: Timestamp) -> Vec<Value> {
+    let count = |name, value: usize| (name, "Count", json!(value));
+    let is_sweep = report.trigger == "sweep";
+    let mut metrics = Vec::new();
+    if is_sweep || report.deleted + report.released > 0 {
+        metrics.extend([count("NodesDeleted", report.deleted), count("NodesReleased", report.released)]);
+    }
+    if is_sweep {
+        metrics.push(count("SuccessfulSweeps", report.errors.is_empty().into()));
+        let days_left = |expiry: Timestamp| expiry.duration_since(now).as_hours() as f64 / 24.0;
+        metrics.extend(credential_expiry.map(|expiry| ("CredentialDaysLeft", "None", json!(days_left(expiry)))));
+    }
+    // A zero from a run that saw only some Nodes, or none, would clear an alarm.
+    if is_sweep && report.saw_nodes {
+        metrics.extend([
+            count("NodesOverdue", report.overdue),
+            count("NodesEc2Blind", report.count("ec2-blind")),
+            count("NodesMismatch", report.count("mismatch")),
+            count("NodesOverLimit", report.count("over-limit")),
+            count("NodesUnmanaged", report.unmanaged_not_ready),
+        ]);
+    }
+    let release_times: Vec<f64> = report.nodes.iter().filter_map(|node| node.seconds_to_release).collect();
+    let release_lines =
+        release_times.chunks(VALUES_PER_LINE).map(|times| vec![("SecondsToRelease", "Seconds", json!(times))]);
+    let lines = std::iter::once(metrics).chain(release_lines).filter(|metrics| !metrics.is_empty());
+    lines.map(|metrics| line(metrics, function, now)).collect()
+}
+
+fn line(metrics: Vec<Metric>, function: &str, now: Timestamp) -> Value {
+    let definitions: Vec<_> = metrics.iter().map(|(name, unit, _)| json!({"Name": name, "Unit": unit})).collect();
+    let directive = json!({"Namespace": NAMESPACE, "Dimensions": [["FunctionName"]], "Metrics": definitions});
+    let mut line = json!({
+        "_aws": {"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive]},
+        "FunctionName": function,
+        "message": "metrics",
+    });
+    for (name, _, value) in metrics {
+        line[name] = value;
+    }
+    line
+}

@@ -1,0 +1,72 @@
+//! EC2 instances, and what EC2 has said about them.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use serde::Serialize;
+
+use super::Region;
+use crate::failure::Failure;
+
+/// `i-` and 8 or 17 hex digits. EC2 reads `*` and `?` as wildcards, so nothing else is sent.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct InstanceId(String);
+
+impl InstanceId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix("i-")?;
+        let valid = matches!(digits.len(), 8 | 17) && digits.bytes().all(|b| b.is_ascii_hexdigit());
+        // EC2's filter is case-sensitive: an upper-case id would make a live instance absent.
+        valid.then(|| Self(text.to_ascii_lowercase()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// An instance and where to ask about it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Instance {
+    pub region: Region,
+    pub zone: Option<String>,
+    pub id: InstanceId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Evidence {
+    /// A complete, well-formed answer lists the instance as `terminated`.
+    Terminated,
+    /// Listed in any other state, whose name this holds.
+    Alive(String),
+    /// Every page of a complete, well-formed answer lacks it.
+    Absent,
+    /// Anything else. Never to be treated as absent.
+    Unknown(Failure),
+}
+
+impl Evidence {
+    /// EC2 answered, and knows no live machine by this id.
+    pub fn disowns(&self) -> bool {
+        matches!(self, Self::Terminated | Self::Absent)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        matches!(self, Self::Alive(_))
+    }
+}
+
+/// What adoption needs to know about an instance.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Details {
+    pub instance: Instance,
+    pub address: Option<Ipv4Addr>,
+    pub instance_type: Option<String>,
+}

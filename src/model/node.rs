@@ -1,0 +1,139 @@
+//! A Node, reduced to what a verdict needs, and the changes that we make to one.
+
+use std::net::Ipv4Addr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Identity, Instance, Region};
+
+/// Names that we store on Nodes or read from them. Later releases must keep reading these.
+pub mod keys {
+    pub const SKIP: &str = "ec2-node-reaper/skip";
+    pub const MISMATCH: &str = "ec2-node-reaper/mismatch";
+    pub const INSTANCE: &str = "ec2-node-reaper/instance";
+    pub const SYSTEM_UUID: &str = "ec2-node-reaper/system-uuid";
+    pub const OUR_ANNOTATIONS: [&str; 3] = [MISMATCH, INSTANCE, SYSTEM_UUID];
+    pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+    pub const OUR_TAINT_VALUE: &str = "ec2-node-reaper";
+    pub const REGION: &str = "topology.kubernetes.io/region";
+    pub const ZONE: &str = "topology.kubernetes.io/zone";
+    pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub created: Timestamp,
+    pub deleting_since: Option<Timestamp>,
+    pub finalizers: Vec<String>,
+    /// Inside the selector and not marked `skip`.
+    pub in_scope: bool,
+    pub identity: Identity,
+    /// The region label, or else our own region.
+    pub region_hint: Option<Region>,
+    pub mismatch: Option<Mismatch>,
+    /// Carries any annotation that we write.
+    pub annotated: bool,
+    pub control_plane: bool,
+    pub ready: Readiness,
+    /// The Ready condition's last transition; with no such condition, the creation.
+    pub since: Timestamp,
+    pub taints: Vec<Taint>,
+    pub volumes_attached: usize,
+    pub uses_ceph: bool,
+    pub addresses: Vec<Ipv4Addr>,
+    pub system_uuid: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+pub enum Readiness {
+    True,
+    False,
+    /// The controller stopped hearing from the kubelet, or the kubelet never reported.
+    Unknown,
+}
+
+/// What EC2 said about a machine that went on heartbeating.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Mismatch {
+    Terminated,
+    Absent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Taint {
+    pub key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    pub effect: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<Timestamp>,
+}
+
+impl Taint {
+    pub fn ours(time_added: Timestamp) -> Self {
+        Self {
+            key: keys::OUT_OF_SERVICE.into(),
+            value: Some(keys::OUR_TAINT_VALUE.into()),
+            effect: "NoExecute".into(),
+            time_added: Some(time_added),
+        }
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.key == keys::OUT_OF_SERVICE && self.value.as_deref() == Some(keys::OUR_TAINT_VALUE)
+    }
+}
+
+impl Node {
+    pub fn is_ready(&self) -> bool {
+        self.ready == Readiness::True
+    }
+
+    /// The instance behind a Node that we manage.
+    pub fn instance(&self) -> Option<&Instance> {
+        self.identity.instance().filter(|_| self.in_scope)
+    }
+
+    /// The out-of-service taint, ours or someone else's.
+    pub fn release_taint(&self) -> Option<&Taint> {
+        self.taints.iter().find(|taint| taint.key == keys::OUT_OF_SERVICE)
+    }
+
+    pub fn has_our_taint(&self) -> bool {
+        self.taints.iter().any(Taint::is_ours)
+    }
+}
+
+/// Every write that the loop can make to a Node.
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Change {
+    /// Add our out-of-service taint.
+    Release,
+    Delete,
+    /// Take our taint off.
+    Restore,
+    /// Add the mismatch annotation.
+    Mark(Mismatch),
+    Unmark,
+    /// Record the Node's instance and systemUUID.
+    Adopt(Instance),
+}
+
+impl Change {
+    /// The name of the action in reports.
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
+    /// The changes that would hurt a live Node.
+    pub fn is_destructive(&self) -> bool {
+        matches!(self, Self::Release | Self::Delete)
+    }
+}

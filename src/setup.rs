@@ -1,0 +1,47 @@
+//! From settings to clients: the one place where the loop is wired to AWS and Kubernetes.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use crate::aws::{Aws, AwsConfig, Ec2};
+use crate::failure::{Failure, Kind};
+use crate::kubernetes::{Api, Kubernetes, Loader, NodeReader, Place};
+use crate::reaper::Reaper;
+use crate::settings::{self, Environment, Settings};
+
+pub type LiveReaper = Reaper<Kubernetes, Ec2>;
+
+pub struct Setup {
+    pub settings: Settings,
+    pub loader: Loader,
+}
+
+impl Setup {
+    /// Makes no call. Missing AWS credentials are an error only where they are used.
+    pub fn new(env: &Environment, context: Option<String>, place: Place) -> Result<Self, Failure> {
+        let settings = Settings::read(env)?;
+        let source = settings.kubeconfig.clone().ok_or_else(|| {
+            let fix = format!(
+                "Set {} or {}; for a local run, {}",
+                settings::KUBECONFIG_SECRET,
+                settings::KUBECONFIG_PARAMETER,
+                settings::KUBECONFIG
+            );
+            Failure::new(Kind::InvalidSettings, "No kubeconfig is set", fix)
+        })?;
+        let aws = AwsConfig::read(env).and_then(Aws::new).map(Rc::new);
+        Ok(Self { settings, loader: Loader { source, context, place, aws } })
+    }
+
+    pub fn cluster(&self) -> Kubernetes {
+        let home = self.loader.aws.as_ref().ok().map(|aws| aws.config.region.clone());
+        let reader = NodeReader { selector: self.settings.selector.clone(), adopt: self.settings.adopt, home };
+        Kubernetes { api: Api::new(self.loader.clone()), reader, dry_run: self.settings.dry_run }
+    }
+
+    pub fn reaper(&self) -> Result<LiveReaper, Failure> {
+        let ec2 = Ec2(self.loader.aws.clone()?);
+        Ok(Reaper::new(self.cluster(), ec2, self.settings.clone(), Timestamp::now))
+    }
+}

@@ -1,0 +1,200 @@
+//! What a payload asks for.
+
+use std::collections::BTreeSet;
+
+use aws_lambda_events::eventbridge::EventBridgeEvent;
+use aws_lambda_events::sqs::SqsEvent;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::failure::{Failure, Kind};
+use crate::model::InstanceId;
+use crate::reaper::Scope;
+use crate::text::{count, decode};
+
+/// A full batch from the queue takes about 0.5 MiB.
+pub const PAYLOAD_LIMIT: usize = 2 << 20;
+const STATE_CHANGE: &str = "EC2 Instance State-change Notification";
+const ACCEPTED: &str = "Send an EC2 Instance State-change Notification, an SQS batch of them, \
+    a Scheduled Event or {} for a sweep, or {\"action\":\"doctor\"}";
+
+#[derive(Debug, PartialEq)]
+pub enum Trigger {
+    Run { scope: Scope, note: Option<String> },
+    Doctor,
+}
+
+#[derive(Deserialize, Serialize)]
+struct StateChange {
+    #[serde(rename = "instance-id")]
+    instance_id: String,
+    state: String,
+}
+
+impl Trigger {
+    pub fn parse(payload: &[u8]) -> Result<Self, Failure> {
+        read(payload).map_err(|cause| Failure::new(Kind::InvalidPayload, format!("The payload {cause}"), ACCEPTED))
+    }
+}
+
+fn read(payload: &[u8]) -> Result<Trigger, String> {
+    let run = |scope| Ok(Trigger::Run { scope, note: None });
+    let value = json(payload)?;
+    let fields = value.as_object().ok_or("is not a JSON object")?;
+    let text = |name| fields.get(name).and_then(Value::as_str).map(str::trim).unwrap_or_default();
+    // Scheduler's `detail` is the string "{}", so a sweep is told by its envelope alone.
+    match (text("source"), text("detail-type"), text("action").to_ascii_lowercase().as_str()) {
+        _ if fields.is_empty() => run(Scope::Sweep),
+        ("aws.events" | "aws.scheduler", "Scheduled Event", "") => run(Scope::Sweep),
+        // Anything beside the action could be an option that we would silently ignore.
+        (_, _, "sweep") if fields.len() == 1 => run(Scope::Sweep),
+        (_, _, "doctor") if fields.len() == 1 => Ok(Trigger::Doctor),
+        _ if fields.contains_key("Records") => batch(value),
+        _ => run(terminated_instance(value)?.map_or(Scope::Nothing, Scope::Event)),
+    }
+}
+
+fn json(payload: &[u8]) -> Result<Value, String> {
+    if payload.len() > PAYLOAD_LIMIT {
+        return Err(format!("is larger than {} MiB", PAYLOAD_LIMIT >> 20));
+    }
+    let text = decode(payload).ok_or("is not UTF-8 text")?;
+    serde_json::from_str(&text)
+        .map_err(|error| format!("is not JSON (line {}, column {})", error.line(), error.column()))
+}
+
+/// `None` for a change to any other state.
+fn terminated_instance(mut event: Value) -> Result<Option<InstanceId>, String> {
+    if event["source"] != "aws.ec2" || event["detail-type"] != STATE_CHANGE {
+        return Err("is not an event that this function takes".into());
+    }
+    // The rest of the envelope decides nothing, so its form cannot be wrong.
+    if let Some(fields) = event.as_object_mut() {
+        fields.retain(|name, _| matches!(name.as_str(), "source" | "detail-type" | "detail"));
+    }
+    let event: EventBridgeEvent<StateChange> =
+        serde_json::from_value(event).map_err(|_| "lacks detail.instance-id or detail.state")?;
+    let id = InstanceId::parse(event.detail.instance_id.trim())
+        .ok_or("has a detail.instance-id that is not i- and 8 or 17 hex digits")?;
+    Ok(event.detail.state.trim().eq_ignore_ascii_case("terminated").then_some(id))
+}
+
+/// A bad message is dropped: sending it again cannot mend it, and the sweep covers its Node.
+fn batch(value: Value) -> Result<Trigger, String> {
+    let not_sqs = "has Records that are not SQS messages";
+    let batch: SqsEvent = serde_json::from_value(value).map_err(|_| not_sqs)?;
+    if batch.records.iter().any(|message| message.event_source.as_ref().is_some_and(|source| source != "aws:sqs"))
+        || batch.records.iter().all(|message| message.body.is_none())
+    {
+        return Err(not_sqs.into());
+    }
+    let (mut ids, mut faults) = (BTreeSet::new(), Vec::new());
+    for message in batch.records {
+        match json(message.body.unwrap_or_default().as_bytes()).and_then(terminated_instance) {
+            Ok(id) => ids.extend(id),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    let note = faults
+        .first()
+        .map(|first| format!("Dropped {} of the batch; the first {first}.", count(faults.len(), "message")));
+    Ok(Trigger::Run { scope: Scope::Queue(ids), note })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::seeded;
+
+    fn state_change(id: &str, state: &str) -> Value {
+        json!({"source": "aws.ec2", "detail-type": STATE_CHANGE, "detail": {"instance-id": id, "state": state}})
+    }
+
+    fn parse(payload: impl ToString) -> Result<Trigger, Failure> {
+        Trigger::parse(payload.to_string().as_bytes())
+    }
+
+    fn run(scope: Scope) -> Result<Trigger, Failure> {
+        Ok(Trigger::Run { scope, note: None })
+    }
+
+    fn id(text: &str) -> InstanceId {
+        InstanceId::parse(text).unwrap()
+    }
+
+    #[test]
+    fn each_sample_asks_for_what_its_name_says() {
+        let sample = id("i-0a1b2c3d4e5f60718");
+        assert_eq!(parse(include_str!("../events/terminated.json")), run(Scope::Event(sample.clone())));
+        assert_eq!(parse(include_str!("../events/queue.json")), run(Scope::Queue([sample].into())));
+        assert_eq!(parse(include_str!("../events/stopped.json")), run(Scope::Nothing));
+        assert_eq!(parse(include_str!("../events/scheduled.json")), run(Scope::Sweep));
+        assert_eq!(parse(include_str!("../events/scheduler.json")), run(Scope::Sweep));
+        assert_eq!(parse(include_str!("../events/sweep.json")), run(Scope::Sweep));
+        assert_eq!(parse(include_str!("../events/doctor.json")), Ok(Trigger::Doctor));
+    }
+
+    #[test]
+    fn a_bom_and_missing_or_odd_optional_fields_change_nothing() {
+        let mut event = state_change("i-0000000a", "terminated");
+        assert_eq!(parse(format!("\u{feff}{event:#}\r\n")), run(Scope::Event(id("i-0000000a"))));
+        (event["time"], event["version"], event["account"]) = (json!("yesterday"), json!(0), json!(null));
+        assert_eq!(parse(event), run(Scope::Event(id("i-0000000a"))));
+    }
+
+    #[test]
+    fn a_bad_message_does_not_spoil_its_batch() {
+        let good = |id| state_change(id, "terminated").to_string();
+        let bodies = [
+            json!(good("i-0000000a")),
+            json!("<xml>"),
+            json!("{}"),
+            json!("7"),
+            json!(null),
+            json!(good("i-0000000a")),
+            json!(good("i-0000000b")),
+        ];
+        let Trigger::Run { scope, note } = parse(json!({"Records": bodies.map(|body| json!({"body": body}))})).unwrap()
+        else {
+            panic!()
+        };
+        assert_eq!(scope, Scope::Queue([id("i-0000000a"), id("i-0000000b")].into()));
+        assert!(note.unwrap().starts_with("Dropped 4 messages"));
+    }
+
+    #[test]
+    fn any_other_payload_says_what_is_accepted() {
+        for (payload, cause) in [
+            (String::new(), "not JSON"),
+            ("null".into(), "not a JSON object"),
+            ("[".repeat(100_000), "not JSON"),
+            (" ".repeat(PAYLOAD_LIMIT) + "{}", "larger than 2 MiB"),
+            (json!({"key1": "value1"}).to_string(), "not an event"),
+            (json!({"action": "sweep", "dryRun": true}).to_string(), "not an event"),
+            (
+                json!({"source": "aws.ec2", "detail-type": "EC2 Spot Instance Interruption Warning"}).to_string(),
+                "not an event",
+            ),
+            (json!({"source": "aws.ec2", "detail-type": STATE_CHANGE}).to_string(), "lacks detail"),
+            (json!({"Records": [{"eventSource": "aws:s3"}]}).to_string(), "not SQS"),
+            (state_change("i-*", "terminated").to_string(), "hex digits"),
+        ] {
+            let message = parse(payload).unwrap_err().message;
+            assert!(message.contains(cause) && message.contains(ACCEPTED), "{message}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_damaged_event_never_becomes_a_sweep(at in 1..120usize, cut in 0..20usize, junk in "[ -~]{0,3}") {
+            let mut text = state_change("i-0000000a", "terminated").to_string();
+            text.replace_range(at..(at + cut).min(text.len()), &junk);
+            prop_assert_ne!(parse(text), run(Scope::Sweep));
+        }
+    }
+}
