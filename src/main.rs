@@ -22,6 +22,8 @@ mod report;
 mod retry;
 mod settings;
 mod setup;
+#[cfg(test)]
+mod simulation;
 mod text;
 mod trigger;
 

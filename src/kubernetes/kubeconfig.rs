@@ -187,7 +187,10 @@ fn eks_cluster(exec: &ExecConfig, place: Place) -> Result<EksCluster, Failure> {
         "aws-iam-authenticator" if words.contains(&"token") => option(&["-i", "--cluster-id"]),
         _ if place == Place::Lambda => return Err(invalid("uses an exec plugin, which cannot run in Lambda", REMAKE)),
         _ => {
-            return Err(invalid("uses an exec plugin that is not installed", "Install it, or choose another --context"));
+            return Err(invalid(
+                "uses an exec plugin that is not installed",
+                "Install it, or choose another --context",
+            ));
         }
     };
     if option(&["--role-arn", "--role", "-r"]).is_some() {

@@ -1,0 +1,162 @@
+//! The loop's ports onto a simulated world. Any call can be slow, fail, or be the process's last.
+
+use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::oracle;
+use super::world::World;
+use crate::failure::{Failure, Kind};
+use crate::fixtures::instance;
+use crate::model::{Change, Details, Evidence, Instance, Lease, Node, Placement, Region, Taint, keys};
+use crate::reaper::{Cloud, Cluster, Notice, Write, Written};
+use crate::retry::Deadline;
+
+/// The longest that a call spends on its way there, and again on its way back.
+pub const SLOWEST_LEG: u64 = 5;
+
+#[derive(Clone)]
+pub struct Network {
+    pub world: Rc<RefCell<World>>,
+    pub killed: Rc<Notify>,
+}
+
+impl Network {
+    async fn leg(&self, deadline: Deadline) -> Result<(), Failure> {
+        let (failure_rate, kill_rate, slow_rate) = {
+            let world = self.world.borrow();
+            (world.failure_rate, world.kill_rate, world.slow_rate)
+        };
+        if fastrand::f64() < kill_rate {
+            self.killed.notify_one();
+            std::future::pending::<()>().await;
+        }
+        let longest = if fastrand::f64() < slow_rate { SLOWEST_LEG * 1000 } else { 20 };
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(1..=longest)).min(deadline.remaining())).await;
+        match deadline.has_passed() || fastrand::f64() < failure_rate {
+            true => Err(Failure::new(Kind::KubernetesUnreachable, "A simulated call failed", "Try again")),
+            false => Ok(()),
+        }
+    }
+
+    async fn call<T>(
+        &self,
+        name: &'static str,
+        deadline: Deadline,
+        serve: impl FnOnce(RefMut<World>) -> T,
+    ) -> Result<T, Failure> {
+        self.leg(deadline).await?;
+        let answer = {
+            let mut world = self.world.borrow_mut();
+            world.advance();
+            world.count(name);
+            serve(world)
+        };
+        self.leg(deadline).await.map(|()| answer)
+    }
+}
+
+fn slot(name: &str) -> u32 {
+    name.trim_start_matches("node-").parse().unwrap()
+}
+
+impl Cluster for Network {
+    async fn list_nodes(&self, deadline: Deadline) -> Result<Vec<Node>, Failure> {
+        self.call("list", deadline, |world| world.nodes.values().map(|record| record.node.clone()).collect()).await
+    }
+
+    async fn node(&self, name: &str, deadline: Deadline) -> Result<Option<Node>, Failure> {
+        self.call("get", deadline, |world| world.nodes.get(&slot(name)).map(|record| record.node.clone())).await
+    }
+
+    async fn lease(&self, name: &str, deadline: Deadline) -> Result<Lease, Failure> {
+        self.call("lease", deadline, |world| world.nodes.get(&slot(name)).map_or(Lease::Missing, |record| record.lease))
+            .await
+    }
+
+    async fn write(&self, write: Write<'_>, deadline: Deadline) -> Written {
+        if write.send_by.has_passed() {
+            return Written::Outdated;
+        }
+        self.call("write", deadline, |mut world| apply(&mut world, &write)).await.unwrap_or_else(Written::Interrupted)
+    }
+
+    async fn record(&self, _: &Notice, deadline: Deadline) -> Result<(), Failure> {
+        self.call("event", deadline, |_| ()).await
+    }
+
+    async fn check_rights(&self, deadline: Deadline) -> Result<(), Failure> {
+        self.call("rights", deadline, |_| ()).await
+    }
+}
+
+fn apply(world: &mut World, Write { node: judged, change, now, .. }: &Write) -> Written {
+    let slot = slot(&judged.name);
+    let Some(current) = world.nodes.get(&slot).map(|record| &record.node) else { return Written::Gone };
+    if (&current.uid, &current.resource_version) != (&judged.uid, &judged.resource_version) {
+        world.count("conflict");
+        return Written::Outdated;
+    }
+    oracle::judge_write(world, slot, change);
+    world.tell(change.name(), slot);
+    let record = world.nodes.get_mut(&slot).unwrap();
+    match change {
+        Change::Delete => {
+            world.nodes.remove(&slot);
+            return Written::Applied(None);
+        }
+        Change::Release => record.node.taints.push(Taint::ours(*now)),
+        Change::Restore => record.node.taints.clear(),
+        Change::Mark(mark) => (record.node.mismatch, record.marked_at) = (Some(*mark), *now),
+        Change::Unmark => record.node.mismatch = None,
+        Change::Adopt(instance) => {
+            record.annotations = [
+                (keys::INSTANCE.into(), Placement::format(instance)),
+                (keys::SYSTEM_UUID.into(), judged.system_uuid.clone()),
+            ]
+            .into();
+        }
+    }
+    world.touch(slot);
+    Written::Applied(Some(Box::new(world.nodes[&slot].node.clone())))
+}
+
+impl Cloud for Network {
+    async fn look_up(&self, instances: &[Instance], deadline: Deadline) -> BTreeMap<Instance, Evidence> {
+        let mut answers = BTreeMap::new();
+        for batch in instances.chunks(200) {
+            let answer =
+                self.call("ec2", deadline, |world| batch.iter().map(|instance| world.evidence(instance)).collect());
+            let evidence: Vec<_> = answer.await.unwrap_or_else(|failure| vec![Evidence::Unknown(failure); batch.len()]);
+            answers.extend(batch.iter().cloned().zip(evidence));
+        }
+        answers
+    }
+
+    async fn running_at(
+        &self,
+        _: &Region,
+        _: &[String],
+        addresses: &[Ipv4Addr],
+        deadline: Deadline,
+    ) -> Result<Vec<Details>, Failure> {
+        self.call("ec2 by address", deadline, |world| {
+            let running = Evidence::Alive("running".into());
+            let found = world.machines.iter().zip(0..).filter(|(machine, _)| {
+                machine.evidence(world.now()) == running && addresses.contains(&machine.address())
+            });
+            found
+                .map(|(machine, index)| Details {
+                    instance: instance(index),
+                    address: Some(machine.address()),
+                    instance_type: None,
+                })
+                .collect()
+        })
+        .await
+    }
+}

@@ -1,0 +1,190 @@
+//! When things happen and how many calls they take, on the virtual clock.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::world::{Machine, State, seconds};
+use super::{Fleet, TIMEOUT, simulate};
+use crate::failure::Kind;
+use crate::fixtures::{NOW, ago, instance};
+use crate::model::Mismatch;
+use crate::reaper::Scope;
+use crate::report::Report;
+
+const TERMINATED: State = State::Terminated { shown: NOW, forgotten: Timestamp::MAX };
+
+/// Day-old Nodes with a volume each. The first `dead` lose their instances now, and turn NotReady at 50 s.
+fn cluster(size: u32, dead: usize, settings: &[(&str, &str)]) -> Fleet {
+    let fleet = Fleet::new(settings);
+    for slot in 0..size {
+        fleet
+            .world()
+            .launch(Machine::new(slot), false, |node| (node.created, node.volumes_attached) = (ago(86_400), 1));
+    }
+    fleet.world().machines[..dead].iter_mut().for_each(|machine| machine.state = TERMINATED);
+    fleet
+}
+
+impl Fleet {
+    async fn run(&self, scope: Scope) -> Report {
+        self.world().tally.clear();
+        self.invoke(scope, TIMEOUT).await.unwrap()
+    }
+
+    fn calls(&self, name: &str) -> usize {
+        self.world().tally.get(name).copied().unwrap_or_default()
+    }
+
+    /// The seconds at which the first and the last such change were made.
+    fn times(&self, change: &str) -> (f64, f64) {
+        let world = self.world();
+        let times: Vec<_> = world
+            .story
+            .iter()
+            .filter(|(_, what)| what.starts_with(change))
+            .map(|(at, _)| at.duration_since(NOW).as_secs_f64())
+            .collect();
+        (times[0], times[times.len() - 1])
+    }
+}
+
+#[test]
+fn an_early_event_releases_at_not_ready_and_deletes_within_two_seconds_of_the_grace() {
+    for seed in 0..20 {
+        simulate(seed, async {
+            let fleet = cluster(3, 1, &[]);
+            assert_eq!(fleet.run(Scope::Event(instance(0).id)).await.deleted, 1);
+            assert!((50.0..53.0).contains(&fleet.times("release").0));
+            assert!((170.0..172.0).contains(&fleet.times("delete").0));
+            assert_eq!((fleet.calls("list"), fleet.calls("ec2")), (1, 1));
+        });
+    }
+}
+
+#[test]
+fn a_sweep_waits_only_for_what_falls_due_before_the_next() {
+    simulate(0, async {
+        let fleet = cluster(3, 1, &[]);
+        sleep(Duration::from_secs(70)).await;
+        assert!(fleet.run(Scope::Sweep).await.seconds < 1.0);
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(fleet.run(Scope::Sweep).await.deleted, 1);
+        assert!((170.0..172.0).contains(&fleet.times("delete").0));
+    });
+}
+
+#[test]
+fn a_batch_of_early_events_polls_at_a_capped_rate_and_ends_on_time() {
+    simulate(0, async {
+        let fleet = cluster(600, 500, &[]);
+        let report = fleet.run(Scope::Queue((0..500).map(|n| instance(n).id).collect())).await;
+        assert_eq!((report.released, report.deleted), (500, 500));
+        assert_eq!((fleet.calls("list"), fleet.calls("ec2")), (1, 3));
+        assert!(fleet.calls("get") as f64 / report.seconds < 50.0);
+        assert!(fleet.times("release").1 < 50.0 + 15.0);
+        assert!(fleet.times("delete").0 >= 170.0 && fleet.times("delete").1 < 173.0, "{:?}", fleet.times("delete"));
+    });
+}
+
+#[test]
+fn a_direct_event_leaves_a_crowd_to_the_sweep() {
+    for (dead, delay, waits) in [(10, 0, true), (11, 0, false), (10, 60, true), (11, 60, false)] {
+        simulate(0, async {
+            let fleet = cluster(30, dead, &[]);
+            sleep(Duration::from_secs(delay)).await;
+            let report = fleet.run(Scope::Event(instance(0).id)).await;
+            assert_eq!(
+                (report.deleted == 1, report.seconds > 1.0, report.notes.is_empty()),
+                (waits, waits, waits),
+                "{dead} dead"
+            );
+            assert_eq!(fleet.calls("ec2"), 1);
+        });
+    }
+}
+
+#[test]
+fn ready_nodes_are_looked_up_at_the_first_sweep_and_then_every_quarter_of_an_hour() {
+    simulate(0, async {
+        let (fleet, mut audits) = (cluster(3, 0, &[]), Vec::new());
+        for minute in 0..32 {
+            fleet.run(Scope::Sweep).await;
+            assert_eq!(
+                (fleet.calls("list"), fleet.calls("write"), fleet.calls("lease"), fleet.calls("rights")),
+                (1, 0, 0, fleet.calls("ec2"))
+            );
+            audits.extend((fleet.calls("ec2") > 0).then_some(minute));
+            sleep(Duration::from_secs(60)).await;
+        }
+        assert_eq!(audits, [0, 15, 30]);
+    });
+}
+
+#[test]
+fn a_mismatch_is_found_across_sweeps_that_may_not_wait() {
+    simulate(0, async {
+        let fleet = cluster(2, 1, &[("REAPER_MAX_WAIT", "0")]);
+        fleet.world().launch(Machine::new(0), false, |_| ());
+        for _ in 0..3 {
+            fleet.run(Scope::Sweep).await;
+            sleep(Duration::from_secs(60)).await;
+        }
+        assert_eq!(fleet.world().nodes[&0].node.mismatch, Some(Mismatch::Terminated));
+    });
+}
+
+#[test]
+fn an_address_that_matches_nothing_is_asked_about_less_and_less() {
+    simulate(0, async {
+        let (fleet, mut asked) = (Fleet::new(&[("REAPER_ADOPT", "true"), ("REAPER_VPC", "vpc-0a1b2c3d")]), Vec::new());
+        fleet.world().launch(Machine { other_account: true, ..Machine::new(0) }, true, |_| ());
+        for minute in 0..50 {
+            fleet.run(Scope::Sweep).await;
+            asked.extend((fleet.calls("ec2 by address") > 0).then_some(minute));
+            sleep(Duration::from_secs(60)).await;
+        }
+        assert!(asked.starts_with(&[0, 2]) && asked.len() <= 8, "{asked:?}");
+    });
+}
+
+#[test]
+fn a_run_that_nears_its_deadline_stops_and_the_next_makes_progress() {
+    simulate(0, async {
+        let fleet = cluster(400, 400, &[("REAPER_RELEASE", "off")]);
+        sleep(Duration::from_secs(600)).await;
+        fleet.world().slow_rate = 0.05;
+        let first = fleet.invoke(Scope::Sweep, Duration::from_secs(12)).await.unwrap();
+        assert!(first.deleted > 0 && first.unfinished > 0, "{} deleted, {} left", first.deleted, first.unfinished);
+        assert!(first.errors.iter().any(|failure| failure.kind == Kind::DeadlineReached));
+        fleet.run(Scope::Sweep).await;
+        assert_eq!(fleet.world().nodes.len(), 0);
+    });
+}
+
+#[test]
+fn confirmed_terminations_go_before_forgotten_nodes() {
+    simulate(0, async {
+        let fleet = cluster(40, 39, &[("REAPER_RELEASE", "off")]);
+        fleet.world().machines[0].state = State::Terminated { shown: NOW, forgotten: NOW + seconds(1) };
+        sleep(Duration::from_secs(600)).await;
+        assert_eq!(fleet.run(Scope::Sweep).await.deleted, 39);
+        assert_eq!(fleet.world().story.last().unwrap().1, "delete node-0");
+    });
+}
+
+#[test]
+fn a_wait_ends_in_a_new_census_before_a_forgotten_node_is_deleted() {
+    simulate(0, async {
+        let fleet = cluster(3, 0, &[("REAPER_RELEASE", "off")]);
+        fleet.world().machines[0].state = State::Terminated { shown: NOW, forgotten: NOW };
+        fleet.world().nodes.get_mut(&0).unwrap().node.created = ago(400);
+        sleep(Duration::from_secs(180)).await;
+        fleet.start(Scope::Sweep);
+        sleep(Duration::from_secs(10)).await;
+        fleet.world().machines[1].other_account = true;
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!((fleet.calls("list"), fleet.world().nodes.len()), (2, 3));
+    });
+}
