@@ -8,10 +8,10 @@ use crate::settings::{self, Environment};
 
 const EXAMPLES: &str = "\
 Examples:
-  ec2-node-reaper plan                          See what would happen
-  ec2-node-reaper plan --adopt --vpc vpc-0a1b2c3d   The same on a default k3s, RKE2 or kubeadm
-  ec2-node-reaper explain ip-10-0-1-17          Why is this Node still there?
-  ec2-node-reaper sweep --forgotten-limit 40    Clear a backlog, after a confirmation
+  ec2-node-reaper plan                         See what would happen
+  ec2-node-reaper plan --adopt --vpc VPC_ID    The same on a default k3s, RKE2 or kubeadm
+  ec2-node-reaper explain ip-10-0-1-17         Why is this Node still there?
+  ec2-node-reaper sweep --forgotten-limit 40   Clear a backlog, after a confirmation
 
 Exit codes:
   0  Done

@@ -24,7 +24,7 @@ pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failu
     if output == Output::Json {
         terminal::print_json(&report)?;
     } else if report.saw_nodes {
-        let changes = outcome.cases.iter().flatten().filter(|case| case.planned.is_some()).count();
+        let changes = outcome.cases.iter().flatten().flat_map(shown_changes).count();
         let apply = (changes > 0)
             .then(|| format!("Run `ec2-node-reaper sweep` with the same flags to make {}.", count(changes, "change")));
         terminal::print(&render(&report, apply.into_iter().chain(advice(&outcome, &settings)).collect()))?;
@@ -75,6 +75,12 @@ fn row(node: &NodeReport) -> [terminal::Cell; 7] {
     ]
 }
 
+/// What the plan's ACTION column says for this Node.
+pub fn shown_changes(case: &Case) -> Vec<Change> {
+    let held = matches!(case.reason, Reason::Releasing { .. }) && matches!(case.planned, None | Some(Change::Release));
+    case.planned.clone().into_iter().chain(held.then_some(Change::Delete)).collect()
+}
+
 /// What an operator can do about the Nodes that a sweep would leave.
 pub fn advice(outcome: &Outcome, settings: &Settings) -> Vec<String> {
     let cases = || outcome.cases.iter().flatten();
@@ -87,7 +93,8 @@ pub fn advice(outcome: &Outcome, settings: &Settings) -> Vec<String> {
         }
         _ => None,
     });
-    let soonest = cases().filter_map(|case| case.reason.due()).min().map(|due| due.duration_since(outcome.finished));
+    let waiting = cases().filter(|case| !matches!(case.reason, Reason::Releasing { .. }));
+    let soonest = waiting.filter_map(|case| case.reason.due()).min().map(|due| due.duration_since(outcome.finished));
     fn stock(case: &Case) -> bool {
         case.reason == Reason::Unmanaged
             && case.node.identity == Identity::Adoptable

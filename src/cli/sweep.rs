@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 
 use super::args::{Consent, Output};
 use super::{Exit, deadline, plan, terminal};
-use crate::decide::Reason;
 use crate::failure::Failure;
 use crate::model::{Change, Node};
-use crate::reaper::{Case, Request, Scope};
+use crate::reaper::{Notice, Outcome, Request, Scope};
 use crate::report::Report;
 use crate::setup::Setup;
 use crate::text::count;
@@ -19,7 +18,7 @@ pub async fn run(setup: &Setup, consent: Consent, output: Output) -> Result<Exit
     let mut report = Report::new(&Scope::Sweep, &planned, settings);
     let may_wait = settings.max_wait.is_some_and(|wait| wait.is_positive());
     let shown: BTreeMap<&str, Vec<Change>> =
-        planned.cases.iter().flatten().map(|case| (case.node.uid.as_str(), shown_changes(case))).collect();
+        planned.cases.iter().flatten().map(|case| (case.node.uid.as_str(), plan::shown_changes(case))).collect();
     let total = shown.values().flatten().count();
     if report.saw_nodes {
         let table = plan::render(&report, plan::advice(&planned, settings));
@@ -48,7 +47,7 @@ pub async fn run(setup: &Setup, consent: Consent, output: Output) -> Result<Exit
             reaper.run(Request { permit: &permit, on_applied: &progress, checks_rights: false, ..request }).await;
         report = Report::new(&Scope::Sweep, &outcome, settings);
         if output == Output::Table {
-            terminal::print(&summary(&report, done.get(), total, may_wait))?;
+            terminal::print(&summary(&outcome, &report, done.get(), total, may_wait))?;
         }
     }
     if output == Output::Json {
@@ -57,16 +56,10 @@ pub async fn run(setup: &Setup, consent: Consent, output: Output) -> Result<Exit
     Ok(plan::exit_for(&report))
 }
 
-/// What the plan's ACTION column says for this Node.
-fn shown_changes(case: &Case) -> Vec<Change> {
-    let held = matches!(case.reason, Reason::Releasing { .. }) && matches!(case.planned, None | Some(Change::Release));
-    case.planned.clone().into_iter().chain(held.then_some(Change::Delete)).collect()
-}
-
-fn summary(report: &Report, done: usize, total: usize, waited: bool) -> String {
+fn summary(outcome: &Outcome, report: &Report, done: usize, total: usize, waited: bool) -> String {
     let mut text = format!("Made {done} of {}.\n", count(total, "change"));
-    for node in report.nodes.iter().filter(|node| node.actions.contains(&"delete") && node.detail.contains("etcd")) {
-        text += &format!("{}: {}\n", node.name, node.detail);
+    for case in outcome.cases.iter().flatten().filter(|case| case.did(&Change::Delete).is_some()) {
+        text.extend(Notice::after_delete(case).map(|warning| format!("{}:{warning}\n", case.node.name)));
     }
     if report.count("releasing") > 0 {
         let hint = if waited { "" } else { ", or add --max-wait 5m" };

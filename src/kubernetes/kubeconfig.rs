@@ -143,10 +143,15 @@ fn check_cluster(cluster: &mut Cluster, place: Place) -> Result<(), Failure> {
 }
 
 fn check_user(user: &mut AuthInfo, place: Place) -> Result<Option<EksCluster>, Failure> {
-    user.token = user.token.as_ref().map(|token| token.expose_secret().trim().into());
+    user.token =
+        user.token.as_ref().map(|token| token.expose_secret().trim()).filter(|token| !token.is_empty()).map(Into::into);
     user.client_certificate_data = user.client_certificate_data.as_deref().map(without_whitespace);
     user.client_key_data = user.client_key_data.as_ref().map(|key| without_whitespace(key.expose_secret()).into());
-    if user.token.is_some() {
+    if let Some(token) = &user.token {
+        // kube panics on a token that cannot go in a header.
+        if !token.expose_secret().bytes().all(|b| b.is_ascii_graphic()) {
+            return Err(invalid("has a token with spaces or line breaks in it", "Put the token on one line"));
+        }
         (user.exec, user.token_file) = (None, None);
     }
     if place == Place::Lambda {

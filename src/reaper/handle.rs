@@ -101,7 +101,8 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
                 if let Some(node) = node {
                     case.update(*node);
                 }
-                if let Change::Adopt(_) = change {
+                if let Change::Adopt(instance) = &change {
+                    self.reaper.memory.borrow_mut().adopted(&instance.id);
                     let seen = Stamp::new(self.round, OBSERVATION_LIFE);
                     case.hear(Evidence::Alive("running".into()), seen, self.reaper.now());
                 }

@@ -30,6 +30,12 @@ impl Memory {
         self.unmatched.retain(|_, ask_again| !ask_again.has_passed());
     }
 
+    pub fn adopted(&mut self, id: &InstanceId) {
+        if let Some((ours, _)) = &mut self.roster {
+            ours.insert(id.clone());
+        }
+    }
+
     /// A recent Node list had none of these instances.
     pub fn rules_out(&self, ids: &BTreeSet<InstanceId>) -> bool {
         self.roster.as_ref().is_some_and(|(ours, life)| !life.has_passed() && ours.is_disjoint(ids))

@@ -1,0 +1,18 @@
+//! The built binary against a real API server and moto, as the ServiceAccount of infra/.
+
+mod adoption;
+mod cli;
+mod credentials;
+mod doctor;
+mod ec2_faults;
+mod kubernetes_faults;
+mod load;
+mod metrics;
+mod new_user;
+mod policy;
+mod races;
+mod reaping;
+mod secrecy;
+#[path = "../support/mod.rs"]
+mod support;
+mod world;

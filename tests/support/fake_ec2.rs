@@ -1,0 +1,114 @@
+//! DescribeInstances over real HTTP, for what moto cannot do: faults, latency and thousands of instances.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use super::{Reply, Request, Server};
+
+#[derive(Clone, Debug)]
+pub struct Ec2Call {
+    pub request: Request,
+    pub parameters: BTreeMap<String, String>,
+    /// From `InstanceId.N`.
+    pub named: Vec<String>,
+    /// The values of all filters.
+    pub filtered: Vec<String>,
+}
+
+/// Returns `None` to let the call be answered truthfully.
+type Hook = dyn Fn(&Ec2Call) -> Option<Reply> + Send + Sync;
+
+#[derive(Default)]
+struct State {
+    instances: BTreeMap<String, String>,
+    calls: Vec<Ec2Call>,
+    hook: Option<Arc<Hook>>,
+}
+
+pub struct FakeEc2 {
+    pub server: Server,
+    state: Arc<Mutex<State>>,
+}
+
+impl FakeEc2 {
+    pub fn start() -> Self {
+        let state: Arc<Mutex<State>> = Arc::default();
+        let shared = state.clone();
+        let server = Server::start(move |request| {
+            let call = parse(request);
+            let hook = {
+                let mut state = shared.lock().unwrap();
+                state.calls.push(call.clone());
+                state.hook.clone()
+            };
+            hook.and_then(|hook| hook(&call)).unwrap_or_else(|| answer(&call, &shared.lock().unwrap().instances))
+        });
+        Self { server, state }
+    }
+
+    pub fn set(&self, id: &str, state: &str) {
+        self.state.lock().unwrap().instances.insert(id.into(), state.into());
+    }
+
+    pub fn hook(&self, hook: impl Fn(&Ec2Call) -> Option<Reply> + Send + Sync + 'static) {
+        self.state.lock().unwrap().hook = Some(Arc::new(hook));
+    }
+
+    /// The calls since the last call of this.
+    pub fn take_calls(&self) -> Vec<Ec2Call> {
+        std::mem::take(&mut self.state.lock().unwrap().calls)
+    }
+}
+
+fn parse(request: &Request) -> Ec2Call {
+    let parameters: BTreeMap<String, String> =
+        url::form_urlencoded::parse(request.body.as_bytes()).into_owned().collect();
+    let values = |part: &str| {
+        parameters.iter().filter(|(name, _)| name.contains(part)).map(|(_, value)| value.clone()).collect()
+    };
+    Ec2Call { request: request.clone(), named: values("InstanceId."), filtered: values(".Value."), parameters }
+}
+
+fn answer(call: &Ec2Call, instances: &BTreeMap<String, String>) -> Reply {
+    if call.filtered.len() > 200 {
+        return ec2_error(400, "FilterLimitExceeded");
+    }
+    if !call.named.is_empty() && call.parameters.contains_key("MaxResults") {
+        return ec2_error(400, "InvalidParameterCombination");
+    }
+    if call.named.iter().any(|id| !instances.contains_key(id)) {
+        return ec2_error(400, "InvalidInstanceID.NotFound");
+    }
+    let listed =
+        call.named.iter().chain(&call.filtered).filter_map(|id| Some((id.as_str(), instances.get(id)?.as_str())));
+    Reply::new(200, ec2_page(&listed.collect::<Vec<_>>(), ""))
+}
+
+pub fn ec2_error(status: u16, code: &str) -> Reply {
+    Reply::new(
+        status,
+        format!(
+            "<Response><Errors><Error><Code>{code}</Code><Message>m</Message></Error></Errors><RequestID>r</RequestID></Response>"
+        ),
+    )
+}
+
+/// Tags bring each instance to about 5 KB, as on EC2, and look like the XML of a terminated one.
+pub fn ec2_page(instances: &[(&str, &str)], next_token: &str) -> String {
+    let decoy = "&lt;instanceState&gt;&lt;name&gt;terminated&lt;/name&gt;&lt;/instanceState&gt;";
+    let tags = format!("<item><key>instanceState</key><value>{decoy}</value></item>").repeat(36);
+    let item = |(id, state): &(&str, &str)| {
+        let code = if *state == "terminated" { 48 } else { 16 };
+        format!(
+            "<item><instancesSet><item><tagSet>{tags}</tagSet><instanceId>{id}</instanceId>\
+             <instanceState><code>{code}</code><name>{state}</name></instanceState>\
+             <placement><availabilityZone>us-east-1a</availabilityZone></placement></item></instancesSet></item>"
+        )
+    };
+    let token = if next_token.is_empty() { String::new() } else { format!("<nextToken>{next_token}</nextToken>") };
+    format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<DescribeInstancesResponse xmlns=\"http://ec2.amazonaws.com/doc/2016-11-15/\">\
+         <requestId>r</requestId><reservationSet>{}</reservationSet>{token}</DescribeInstancesResponse>",
+        instances.iter().map(item).collect::<String>()
+    )
+}

@@ -1,0 +1,134 @@
+//! moto, standing in for EC2, Secrets Manager and SSM.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::client::http_client;
+use super::{Daemon, Scratch, free_port, tool, wait_for};
+
+pub struct Moto {
+    pub url: String,
+    http: reqwest::blocking::Client,
+    _daemon: Daemon,
+    _scratch: Scratch,
+}
+
+impl Moto {
+    pub fn start() -> Self {
+        let (scratch, port) = (Scratch::new(), free_port().to_string());
+        let mut command = Command::new(tool("moto", "python"));
+        command.args(["-m", "moto.server", "--host", "127.0.0.1", "--port", &port]);
+        command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false");
+        let mut daemon = Daemon::start(&mut command, scratch.path("moto.log"));
+        let (url, http) = (format!("http://127.0.0.1:{port}"), http_client().build().unwrap());
+        wait_for("moto", 120, || {
+            daemon.assert_running();
+            http.get(format!("{url}/moto-api/")).send().ok()
+        });
+        let moto = Self { url, http, _daemon: daemon, _scratch: scratch };
+        // moto loads a service at its first call, which can take seconds.
+        moto.query("ec2", &[("Action", "DescribeVpcs")]);
+        moto.json("secretsmanager", "secretsmanager.ListSecrets", json!({}));
+        moto
+    }
+
+    /// moto routes by the credential scope, and checks no signature until told to.
+    #[track_caller]
+    fn post(&self, service: &str, headers: &[(&str, &str)], body: String) -> String {
+        let scope = format!(
+            "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/{service}/aws4_request, SignedHeaders=host, Signature=0"
+        );
+        let request =
+            headers.iter().fold(self.http.post(&self.url), |request, (name, value)| request.header(*name, *value));
+        let response = request.header("authorization", scope).body(body).send().unwrap();
+        let (status, text) = (response.status(), response.text().unwrap());
+        assert!(status.is_success(), "moto {service}: {text}");
+        text
+    }
+
+    #[track_caller]
+    pub fn query(&self, service: &str, parameters: &[(&str, &str)]) -> String {
+        let version = match service {
+            "iam" => "2010-05-08",
+            "sts" => "2011-06-15",
+            _ => "2016-11-15",
+        };
+        let body = url::form_urlencoded::Serializer::new(String::new())
+            .append_pair("Version", version)
+            .extend_pairs(parameters)
+            .finish();
+        self.post(service, &[("content-type", "application/x-www-form-urlencoded")], body)
+    }
+
+    #[track_caller]
+    pub fn json(&self, service: &str, target: &str, body: Value) {
+        self.post(
+            service,
+            &[("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target)],
+            body.to_string(),
+        );
+    }
+
+    /// The text of the first element of that name.
+    #[track_caller]
+    pub fn field(xml: &str, name: &str) -> String {
+        xml.split(&format!("<{name}>")).nth(1).and_then(|rest| rest.split('<').next()).expect(name).into()
+    }
+
+    pub fn launch(&self) -> String {
+        self.launch_with(&[("Placement.AvailabilityZone", "us-east-1a")])
+    }
+
+    pub fn launch_at(&self, subnet: &str, address: &str) -> String {
+        self.launch_with(&[("SubnetId", subnet), ("PrivateIpAddress", address)])
+    }
+
+    fn launch_with(&self, placement: &[(&str, &str)]) -> String {
+        let basics = [
+            ("Action", "RunInstances"),
+            ("ImageId", "ami-12345678"),
+            ("InstanceType", "m5.large"),
+            ("MinCount", "1"),
+            ("MaxCount", "1"),
+        ];
+        Self::field(&self.query("ec2", &[&basics, placement].concat()), "instanceId")
+    }
+
+    pub fn terminate(&self, id: &str) {
+        self.query("ec2", &[("Action", "TerminateInstances"), ("InstanceId.1", id)]);
+    }
+
+    pub fn launch_terminated(&self) -> String {
+        let id = self.launch();
+        self.terminate(&id);
+        id
+    }
+
+    /// A VPC, and its subnet 10.0.0.0/16 in us-east-1b.
+    pub fn create_network(&self) -> (String, String) {
+        let block = ("CidrBlock", "10.0.0.0/16");
+        let vpc = Self::field(&self.query("ec2", &[("Action", "CreateVpc"), block]), "vpcId");
+        let subnet = self
+            .query("ec2", &[("Action", "CreateSubnet"), ("VpcId", &vpc), block, ("AvailabilityZone", "us-east-1b")]);
+        (vpc, Self::field(&subnet, "subnetId"))
+    }
+
+    /// `field` is SecretString or SecretBinary. Returns the secret's name.
+    pub fn create_secret(&self, field: &str, value: &str) -> String {
+        let name = format!("reaper/{:x}", fastrand::u64(..));
+        self.json("secretsmanager", "secretsmanager.CreateSecret", json!({"Name": name, field: value}));
+        name
+    }
+
+    pub fn update_secret(&self, name: &str, value: &str) {
+        self.json("secretsmanager", "secretsmanager.PutSecretValue", json!({"SecretId": name, "SecretString": value}));
+    }
+
+    /// From now on every call needs a valid signature and an allowed action.
+    pub fn require_authentication(&self) {
+        let request =
+            self.http.post(format!("{}/moto-api/reset-auth", self.url)).header("content-type", "text/plain").body("0");
+        request.send().unwrap().error_for_status().unwrap();
+    }
+}
