@@ -1,0 +1,41 @@
+//! The figures of docs/performance.md: `cargo bench`, or `cargo bench -- zone recovery` for some.
+
+mod bench;
+mod events;
+mod floor;
+mod peer;
+mod recovery;
+mod start;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod sweeps;
+
+use std::path::Path;
+
+type Scenario = (&'static str, fn(&Path));
+
+const SCENARIOS: [Scenario; 7] = [
+    ("start", start::cold_start_and_package),
+    ("zone", sweeps::beside_peer_and_floor),
+    ("large", sweeps::at_5000_nodes),
+    ("quiet", events::quiet_cluster),
+    ("waiting", events::waiting),
+    ("queue", events::early_events_through_the_queue),
+    ("recovery", recovery::with_default_timers),
+];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let names = SCENARIOS.map(|(name, _)| name);
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("There is no scenario {unknown}. Choose from: {}.", names.join(", "));
+        std::process::exit(2);
+    }
+    let binary = support::build_binary(&["--release"]);
+    for (name, scenario) in SCENARIOS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n{name}");
+            scenario(&binary);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! How soon a StatefulSet's pod has its volume again, with the real controllers.
+
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::bench::*;
+use crate::support::*;
+
+const NODES: [&str; 4] = ["a", "b", "c", "d"];
+
+pub fn with_default_timers(binary: &Path) {
+    let mut bench = Bench::start(binary);
+    for (number, name) in NODES.iter().enumerate() {
+        bench.ec2.set(&instance_id(number), "running");
+        bench.plane.add(&[Workload::host(name, &instance_id(number))]);
+    }
+    let kubelets = Kubelets::start(&bench.plane.admin, &NODES, Duration::from_secs(10));
+    bench.plane.start_controllers("");
+    let (admin, workload) = (&bench.plane.admin, Workload::deploy(&bench.plane.admin));
+    let victim = workload.running_on().unwrap();
+    let instance = instance_id(NODES.iter().position(|name| *name == victim).unwrap());
+
+    let (died, mut function) = (Timestamp::now(), bench.function(&[]));
+    kubelets.silence(&victim);
+    bench.ec2.set(&instance, "terminated");
+    let (run, not_ready, moved) = std::thread::scope(|scope| {
+        let run = scope.spawn(move || function.invoke(terminated_event(&instance)));
+        let not_ready = wait_for("NotReady", 120, || {
+            let node = admin.node(&victim)?;
+            let ready =
+                node["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == "Ready")?;
+            ready["lastTransitionTime"].as_str().filter(|_| ready["status"] == "Unknown")?.parse::<Timestamp>().ok()
+        });
+        let moved = wait_for("the volume to move", 700, || {
+            workload.volume_on().filter(|node| *node != victim).map(|_| Timestamp::now())
+        });
+        (run.join().unwrap(), not_ready, moved)
+    });
+
+    let after_not_ready = |time: Timestamp| time.duration_since(not_ready).as_secs_f64();
+    show("NotReady: seconds after the instance died", -after_not_ready(died));
+    show("released: seconds after NotReady", after_not_ready(logged_times(&run, "release")[&victim]));
+    at_most("volume attached elsewhere: seconds after NotReady", after_not_ready(moved), 25.0);
+    at_most("deleted: seconds after the grace", after_not_ready(logged_times(&run, "delete")[&victim]) - 120.0, 2.0);
+}
