@@ -1,0 +1,100 @@
+#!/usr/bin/env bash
+# Deploys what `cargo lambda build --release` built, with its role, log group and two rules.
+#
+#   REAPER_KUBECONFIG_SECRET=NAME infra/cargo-lambda/deploy.sh [FUNCTION_NAME]
+#
+# Every REAPER_* variable becomes a setting of the function. SUBNET_IDS and SECURITY_GROUP_IDS
+# (separated by commas) put it in a VPC, and KMS_KEY_ARN names the secret's key. It needs the
+# AWS CLI v2, and can be run again to update.
+set -euo pipefail
+
+fail() {
+  echo "error: $1" >&2
+  exit 2
+}
+
+name=${1:-ec2-node-reaper}
+secret=${REAPER_KUBECONFIG_SECRET:-}
+parameter=${REAPER_KUBECONFIG_PARAMETER:-}
+[[ ${secret:+set}${parameter:+set} == set ]] ||
+  fail "Set exactly one of REAPER_KUBECONFIG_SECRET and REAPER_KUBECONFIG_PARAMETER."
+[[ ${SUBNET_IDS:+set} == "${SECURITY_GROUP_IDS:+set}" ]] || fail "Set both SUBNET_IDS and SECURITY_GROUP_IDS, or neither."
+region=${AWS_REGION:-${AWS_DEFAULT_REGION:-$(aws configure get region || true)}}
+[[ -n $region ]] || fail "Set AWS_REGION."
+export AWS_REGION=$region AWS_PAGER=""
+caller=$(aws sts get-caller-identity --query Arn --output text)
+IFS=: read -r _ partition _ _ account _ <<<"$caller"
+
+arn() {
+  echo "arn:$partition:$1:$region:$account:$2"
+}
+
+# Adds a statement to the role's policy: RESOURCE ACTION...
+allow() {
+  local actions
+  actions=$(printf '"%s",' "${@:2}")
+  statements+="{\"Effect\":\"Allow\",\"Action\":[${actions%,}],\"Resource\":\"$1\"${condition:-}},"
+}
+
+statements=""
+allow '*' ec2:DescribeInstances
+case $secret,$parameter in
+  arn:*,) allow "$secret" secretsmanager:GetSecretValue ;;
+  *,) allow "$(arn secretsmanager "secret:$secret-??????")" secretsmanager:GetSecretValue ;;
+  ,arn:*) allow "$parameter" ssm:GetParameter ;;
+  *) allow "$(arn ssm "parameter/${parameter#/}")" ssm:GetParameter ;;
+esac
+allow "$(arn logs "log-group:/aws/lambda/$name:*")" logs:CreateLogStream logs:PutLogEvents
+if [[ -n ${KMS_KEY_ARN:-} ]]; then
+  store=${secret:+secretsmanager}
+  condition=",\"Condition\":{\"StringLike\":{\"kms:ViaService\":\"${store:-ssm}.*\"}}" allow "$KMS_KEY_ARN" kms:Decrypt
+fi
+options=()
+if [[ -n ${SUBNET_IDS:-} ]]; then
+  allow '*' ec2:{AssignPrivateIpAddresses,CreateNetworkInterface,DeleteNetworkInterface} \
+    ec2:{DescribeNetworkInterfaces,DescribeSubnets,UnassignPrivateIpAddresses}
+  options+=(--subnet-ids "$SUBNET_IDS" --security-group-ids "$SECURITY_GROUP_IDS")
+fi
+
+role=$name-$region
+if ! aws iam get-role --role-name "$role" >/dev/null 2>&1; then
+  trust='{"Effect":"Allow","Principal":{"Service":"lambda.amazonaws.com"},"Action":"sts:AssumeRole"}'
+  aws iam create-role --role-name "$role" \
+    --assume-role-policy-document "{\"Version\":\"2012-10-17\",\"Statement\":[$trust]}" >/dev/null
+fi
+aws iam put-role-policy --role-name "$role" --policy-name ec2-node-reaper \
+  --policy-document "{\"Version\":\"2012-10-17\",\"Statement\":[${statements%,}]}"
+
+if ! aws logs put-retention-policy --log-group-name "/aws/lambda/$name" --retention-in-days 30 2>/dev/null; then
+  aws logs create-log-group --log-group-name "/aws/lambda/$name"
+  aws logs put-retention-policy --log-group-name "/aws/lambda/$name" --retention-in-days 30
+fi
+
+# In a file, because --env-var would split a selector at its commas.
+settings=$(mktemp)
+trap 'rm -f "$settings"' EXIT
+for variable in "${!REAPER_@}"; do
+  echo "$variable=${!variable}"
+done >"$settings"
+cargo lambda deploy "$name" --binary-name ec2-node-reaper --region "$region" --env-file "$settings" \
+  --role "arn:$partition:iam::$account:role/$role" ${AWS_ENDPOINT_URL:+--endpoint-url "$AWS_ENDPOINT_URL"} \
+  ${options[@]+"${options[@]}"}
+
+# The sweep is the retry.
+aws lambda put-function-event-invoke-config --function-name "$name" \
+  --maximum-retry-attempts 0 --maximum-event-age-in-seconds 300 >/dev/null
+
+# Makes a rule that invokes the function: SUFFIX PUT_RULE_OPTION...
+add_rule() {
+  local rule=$name-$1
+  aws events put-rule --name "$rule" "${@:2}" >/dev/null
+  aws lambda remove-permission --function-name "$name" --statement-id "$rule" 2>/dev/null || true
+  aws lambda add-permission --function-name "$name" --statement-id "$rule" --action lambda:InvokeFunction \
+    --principal events.amazonaws.com --source-arn "$(arn events "rule/$rule")" >/dev/null
+  aws events put-targets --rule "$rule" --targets "Id=reaper,Arn=$(arn lambda "function:$name")" >/dev/null
+}
+
+add_rule sweep --schedule-expression 'rate(1 minute)'
+add_rule terminated --event-pattern \
+  '{"source":["aws.ec2"],"detail-type":["EC2 Instance State-change Notification"],"detail":{"state":["terminated"]}}'
+echo "Deployed. Check it with: cargo lambda invoke --remote $name --data-file events/doctor.json"

@@ -1,0 +1,112 @@
+# The same resources as template.yaml. A test compares the two.
+
+terraform {
+  required_version = ">= 1.5"
+
+  required_providers {
+    aws = {
+      source  = "hashicorp/aws"
+      version = "~> 6.0"
+    }
+  }
+}
+
+data "aws_caller_identity" "this" {}
+data "aws_partition" "this" {}
+data "aws_region" "this" {}
+
+locals {
+  region = data.aws_region.this.region
+
+  # ARNs are spelled out, so that a plan shows each policy in full.
+  arn = {
+    for service in ["events", "lambda", "logs", "secretsmanager", "sqs", "ssm"] :
+    service => "arn:${data.aws_partition.this.partition}:${service}:${local.region}:${data.aws_caller_identity.this.account_id}"
+  }
+  function_arn = "${local.arn.lambda}:function:${aws_lambda_function.this.function_name}"
+  queue_arn    = "${local.arn.sqs}:${var.name}"
+
+  queued = var.event_delivery == "queue"
+  in_vpc = length(var.subnet_ids) > 0
+}
+
+resource "aws_lambda_function" "this" {
+  function_name                  = var.name
+  description                    = "Releases and deletes the Kubernetes Nodes of terminated EC2 instances"
+  filename                       = var.package
+  source_code_hash               = filebase64sha256(var.package)
+  handler                        = "bootstrap"
+  runtime                        = "provided.al2023"
+  architectures                  = [var.architecture]
+  memory_size                    = var.memory_size
+  timeout                        = var.timeout
+  role                           = aws_iam_role.this.arn
+  reserved_concurrent_executions = var.reserved_concurrency
+
+  dynamic "vpc_config" {
+    for_each = local.in_vpc ? [true] : []
+
+    content {
+      subnet_ids         = var.subnet_ids
+      security_group_ids = var.security_group_ids
+    }
+  }
+
+  logging_config {
+    log_group             = aws_cloudwatch_log_group.this.name
+    log_format            = "JSON"
+    application_log_level = var.log_level
+  }
+
+  environment {
+    variables = {
+      REAPER_KUBECONFIG_SECRET    = var.kubeconfig_secret
+      REAPER_KUBECONFIG_PARAMETER = var.kubeconfig_parameter
+      REAPER_GRACE                = var.grace
+      REAPER_MAX_WAIT             = var.max_wait
+      REAPER_DRY_RUN              = var.dry_run
+      REAPER_SELECTOR             = var.selector
+      REAPER_FORGOTTEN_LIMIT      = var.forgotten_limit
+      REAPER_RELEASE              = var.release
+      REAPER_ADOPT                = var.adopt
+      REAPER_VPC                  = join(",", var.vpc)
+    }
+  }
+
+  # Lambda checks the role's VPC and queue rights when it creates things.
+  depends_on = [aws_iam_role_policy.this]
+
+  lifecycle {
+    precondition {
+      condition     = (var.kubeconfig_secret == "") != (var.kubeconfig_parameter == "")
+      error_message = "Set exactly one of kubeconfig_secret and kubeconfig_parameter."
+    }
+
+    precondition {
+      condition     = local.in_vpc == (length(var.security_group_ids) > 0)
+      error_message = "Set both subnet_ids and security_group_ids, or neither."
+    }
+  }
+}
+
+# The sweep is the retry.
+resource "aws_lambda_function_event_invoke_config" "this" {
+  function_name                = aws_lambda_function.this.function_name
+  maximum_retry_attempts       = 0
+  maximum_event_age_in_seconds = 300
+}
+
+resource "aws_cloudwatch_log_group" "this" {
+  name              = "/aws/lambda/${var.name}"
+  retention_in_days = var.log_retention_days
+}
+
+output "function_name" {
+  description = "Invoke it with events/doctor.json to check the set-up."
+  value       = aws_lambda_function.this.function_name
+}
+
+output "role_arn" {
+  description = "The function's role, for an EKS access entry or a key policy."
+  value       = aws_iam_role.this.arn
+}

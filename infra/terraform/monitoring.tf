@@ -1,0 +1,117 @@
+locals {
+  ticket = {
+    page       = false
+    statistic  = "Maximum"
+    period     = 300
+    periods    = 3
+    comparison = "GreaterThanThreshold"
+    threshold  = 0
+    missing    = "notBreaching"
+  }
+
+  alarms = {
+    no-sweep = merge(local.ticket, {
+      summary    = "No sweep has succeeded for ten minutes"
+      metric     = "SuccessfulSweeps"
+      page       = true
+      statistic  = "Sum"
+      period     = 60
+      periods    = 10
+      comparison = "LessThanThreshold"
+      threshold  = 1
+      missing    = "breaching"
+    })
+    overdue = merge(local.ticket, {
+      summary = "A dead Node is still there long past its grace"
+      metric  = "NodesOverdue"
+      page    = true
+      period  = 60
+      periods = 5
+    })
+    ec2-blind = merge(local.ticket, {
+      summary = "The function's role does not see the whole cluster in EC2"
+      metric  = "NodesEc2Blind"
+    })
+    mismatch = merge(local.ticket, {
+      summary = "A live Node names an instance that EC2 disowns"
+      metric  = "NodesMismatch"
+    })
+    over-limit = merge(local.ticket, {
+      summary = "More Nodes are forgotten than the limit allows to delete"
+      metric  = "NodesOverLimit"
+    })
+    unmanaged = merge(local.ticket, {
+      summary = "A Node that is not Ready names no EC2 instance"
+      metric  = "NodesUnmanaged"
+    })
+    credential = merge(local.ticket, {
+      summary    = "The cluster credential expires within 30 days"
+      metric     = "CredentialDaysLeft"
+      statistic  = "Minimum"
+      period     = 3600
+      periods    = 1
+      comparison = "LessThanThreshold"
+      threshold  = 30
+    })
+  }
+
+  page_topics   = compact([var.alarm_topic_arn])
+  ticket_topics = var.ticket_topic_arn == "" ? local.page_topics : [var.ticket_topic_arn]
+
+  graphs = [
+    { title = "Sweeps that succeeded", stat = "Sum", metrics = ["SuccessfulSweeps"] },
+    { title = "Nodes released and deleted", stat = "Sum", metrics = ["NodesReleased", "NodesDeleted"] },
+    { title = "Nodes that need a person", stat = "Maximum", metrics = ["NodesOverdue", "NodesEc2Blind", "NodesMismatch", "NodesOverLimit", "NodesUnmanaged"] },
+    { title = "Seconds from NotReady to release", stat = "Maximum", metrics = ["SecondsToRelease"] },
+    { title = "Days until the credential expires", stat = "Minimum", metrics = ["CredentialDaysLeft"] },
+  ]
+}
+
+resource "aws_cloudwatch_metric_alarm" "this" {
+  for_each = local.alarms
+
+  alarm_name          = "${var.name}-${each.key}"
+  alarm_description   = "${each.value.page ? "Page" : "Ticket"}: ${each.value.summary}. See docs/runbook.md#${each.key}"
+  namespace           = "Ec2NodeReaper"
+  metric_name         = each.value.metric
+  dimensions          = { FunctionName = aws_lambda_function.this.function_name }
+  statistic           = each.value.statistic
+  period              = each.value.period
+  evaluation_periods  = each.value.periods
+  comparison_operator = each.value.comparison
+  threshold           = each.value.threshold
+  treat_missing_data  = each.value.missing
+  actions_enabled     = !var.paused
+  alarm_actions       = each.value.page ? local.page_topics : local.ticket_topics
+  ok_actions          = each.value.page ? local.page_topics : local.ticket_topics
+}
+
+resource "aws_cloudwatch_dashboard" "this" {
+  dashboard_name = "${var.name}-${local.region}"
+  dashboard_body = jsonencode({
+    widgets = concat(
+      [for graph in local.graphs : {
+        type   = "metric"
+        width  = 8
+        height = 6
+        properties = {
+          title   = graph.title
+          region  = local.region
+          stat    = graph.stat
+          period  = 300
+          metrics = [for metric in graph.metrics : ["Ec2NodeReaper", metric, "FunctionName", var.name]]
+        }
+      }],
+      [{
+        type   = "log"
+        width  = 24
+        height = 6
+        properties = {
+          title  = "Changes and errors"
+          region = local.region
+          query  = "SOURCE '${aws_cloudwatch_log_group.this.name}' | filter ispresent(action) or ispresent(error_type) | fields @timestamp, action, node, error_type, message | sort @timestamp desc | limit 100"
+        }
+      }],
+    )
+  })
+}

@@ -1,0 +1,264 @@
+variable "name" {
+  description = "Names the function and everything around it."
+  type        = string
+  default     = "ec2-node-reaper"
+
+  validation {
+    condition     = can(regex("^[A-Za-z][A-Za-z0-9-]{0,49}$", var.name))
+    error_message = "Use up to 50 letters, digits and hyphens."
+  }
+}
+
+variable "package" {
+  description = "Path of the zip with the bootstrap binary, built for var.architecture."
+  type        = string
+}
+
+variable "kubeconfig_secret" {
+  description = "Name or full ARN of the Secrets Manager secret with the kubeconfig. Set this or kubeconfig_parameter."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^([A-Za-z0-9/_+=.@-]{0,512}|arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+-[A-Za-z0-9]{6})$", var.kubeconfig_secret))
+    error_message = "Give a secret's name, or its full ARN."
+  }
+}
+
+variable "kubeconfig_parameter" {
+  description = "Name or ARN of the SSM parameter with the kubeconfig. Set this or kubeconfig_secret."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^([A-Za-z0-9/_.-]{0,512}|arn:aws[a-z-]*:ssm:[a-z0-9-]+:[0-9]{12}:parameter/[A-Za-z0-9/_.-]+)$", var.kubeconfig_parameter))
+    error_message = "Give a parameter's name or ARN."
+  }
+}
+
+variable "subnet_ids" {
+  description = "Private subnets in two zones that reach the API server. Empty runs outside a VPC."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for id in var.subnet_ids : can(regex("^subnet-[0-9a-f]{8}([0-9a-f]{9})?$", id))])
+    error_message = "Give ids such as subnet-0a1b2c3d."
+  }
+}
+
+variable "security_group_ids" {
+  description = "The function's security groups. Needed with subnet_ids."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for id in var.security_group_ids : can(regex("^sg-[0-9a-f]{8}([0-9a-f]{9})?$", id))])
+    error_message = "Give ids such as sg-0a1b2c3d."
+  }
+}
+
+variable "adopt" {
+  description = "Also manage Nodes that have no AWS providerID. A default k3s, RKE2 or kubeadm needs true."
+  type        = bool
+  default     = false
+}
+
+variable "vpc" {
+  description = "The VPCs in which adoption may match a Node's address."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for id in var.vpc : can(regex("^vpc-[0-9a-f]{8}([0-9a-f]{9})?$", id))])
+    error_message = "Give ids such as vpc-0a1b2c3d."
+  }
+}
+
+variable "dry_run" {
+  description = "Decide and report, and write nothing to the cluster."
+  type        = bool
+  default     = false
+}
+
+variable "grace" {
+  description = "How long a Node must be not Ready before it is deleted, such as 120s, 2m or PT2M."
+  type        = string
+  default     = "2m"
+
+  validation {
+    condition     = can(regex("^([0-9]{1,6}s?|[0-9]{1,4}m([0-9]{1,2}s)?|[0-9]{1,2}h([0-9]{1,2}m)?|PT([0-9]{1,6}S|[0-9]{1,4}M|[0-9]{1,2}H))$", var.grace))
+    error_message = "Give a duration such as 120s, 2m or PT2M."
+  }
+}
+
+variable "max_wait" {
+  description = "The longest that a run waits for a verdict to fall due. Empty is 4m for an event and 50s for a sweep."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^(([0-9]{1,3}s?|[0-9]{1,2}m([0-9]{1,2}s)?|PT([0-9]{1,3}S|[0-9]{1,2}M))?)$", var.max_wait))
+    error_message = "Give a duration such as 50s or 4m, or leave it empty."
+  }
+}
+
+variable "selector" {
+  description = "Manage only the Nodes that match this Kubernetes label selector. Empty is all Nodes."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^([A-Za-z0-9 ,()!=<>/._-]{0,1000})$", var.selector))
+    error_message = "Give a label selector such as pool=web."
+  }
+}
+
+variable "forgotten_limit" {
+  description = "Delete no Node that EC2 has forgotten while there are more than this. 0 never deletes on absence."
+  type        = number
+  default     = 10
+
+  validation {
+    condition     = can(regex("^[0-9]{1,6}$", var.forgotten_limit))
+    error_message = "Give a whole number, 0 or more."
+  }
+}
+
+variable "release" {
+  description = "When to taint a dead Node out-of-service. auto spares Nodes with Ceph volumes."
+  type        = string
+  default     = "auto"
+
+  validation {
+    condition     = contains(["auto", "always", "off"], var.release)
+    error_message = "Give one of auto, always, off."
+  }
+}
+
+variable "event_delivery" {
+  description = "How terminations reach the function. Use queue for large clusters and busy accounts, off to sweep only."
+  type        = string
+  default     = "direct"
+
+  validation {
+    condition     = contains(["direct", "queue", "off"], var.event_delivery)
+    error_message = "Give one of direct, queue, off."
+  }
+}
+
+variable "queue_concurrency" {
+  description = "How many batches from the queue run at once."
+  type        = number
+  default     = 5
+
+  validation {
+    condition     = var.queue_concurrency >= 2 && var.queue_concurrency <= 100
+    error_message = "Give 2 to 100."
+  }
+}
+
+variable "paused" {
+  description = "Disable both rules and the queue's delivery, and silence the alarms."
+  type        = bool
+  default     = false
+}
+
+variable "alarm_topic_arn" {
+  description = "The SNS topic for alarms. Empty sends none."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^((arn:aws[a-z-]*:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?)$", var.alarm_topic_arn))
+    error_message = "Give an SNS topic's ARN."
+  }
+}
+
+variable "ticket_topic_arn" {
+  description = "A separate SNS topic for the alarms that can wait until morning. Empty uses alarm_topic_arn."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^((arn:aws[a-z-]*:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?)$", var.ticket_topic_arn))
+    error_message = "Give an SNS topic's ARN."
+  }
+}
+
+variable "kms_key_arn" {
+  description = "The KMS key that encrypts the secret or parameter, if it is not the AWS managed one."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^((arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?)$", var.kms_key_arn))
+    error_message = "Give a key's ARN, not an alias."
+  }
+}
+
+variable "architecture" {
+  description = "Must match the package."
+  type        = string
+  default     = "x86_64"
+
+  validation {
+    condition     = contains(["x86_64", "arm64"], var.architecture)
+    error_message = "Give one of x86_64, arm64."
+  }
+}
+
+variable "memory_size" {
+  description = "Memory in MB. 128 holds 5,000 Nodes; more buys a larger share of a core."
+  type        = number
+  default     = 128
+
+  validation {
+    condition     = var.memory_size >= 128 && var.memory_size <= 2048
+    error_message = "Give 128 to 2048."
+  }
+}
+
+variable "timeout" {
+  description = "Seconds. Keep it a minute above max_wait, or waits are cut short and left to the sweep."
+  type        = number
+  default     = 300
+
+  validation {
+    condition     = var.timeout >= 60 && var.timeout <= 900
+    error_message = "Give 60 to 900."
+  }
+}
+
+variable "reserved_concurrency" {
+  description = "null reserves none, which new accounts require. Waiting events can use up a small number and starve the sweep."
+  type        = number
+  default     = null
+
+  validation {
+    condition     = coalesce(var.reserved_concurrency, 1) >= 1
+    error_message = "Give 1 or more; to stop the function, set paused."
+  }
+}
+
+variable "log_level" {
+  description = "Reports and the lines about each change are INFO. Metrics survive every level."
+  type        = string
+  default     = "INFO"
+
+  validation {
+    condition     = contains(["DEBUG", "INFO", "WARN", "ERROR"], var.log_level)
+    error_message = "Give one of DEBUG, INFO, WARN, ERROR."
+  }
+}
+
+variable "log_retention_days" {
+  description = "How long the function's log is kept."
+  type        = number
+  default     = 30
+
+  validation {
+    condition     = contains([1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653], var.log_retention_days)
+    error_message = "Give a period that CloudWatch Logs offers, such as 14, 30 or 365."
+  }
+}

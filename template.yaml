@@ -1,0 +1,517 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: >-
+  ec2-node-reaper releases and deletes the Kubernetes Nodes of terminated EC2 instances.
+  Deploy one stack for each cluster and account, with a name of at most 50 characters.
+
+Parameters:
+  KubeconfigSecret:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9/_+=.@-]{0,512}|arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+-[A-Za-z0-9]{6}"
+    Description: Name or full ARN of the Secrets Manager secret with the kubeconfig. Set this or KubeconfigParameter.
+  KubeconfigParameter:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9/_.-]{0,512}|arn:aws[a-z-]*:ssm:[a-z0-9-]+:[0-9]{12}:parameter/[A-Za-z0-9/_.-]+"
+    Description: Name or ARN of the SSM parameter with the kubeconfig. Set this or KubeconfigSecret.
+  SubnetIds:
+    Type: String
+    Default: ""
+    AllowedPattern: "(subnet-[0-9a-f]{8,17}(,subnet-[0-9a-f]{8,17})*)?"
+    Description: Private subnets in two zones that reach the API server, separated by commas. Empty runs outside a VPC.
+  SecurityGroupIds:
+    Type: String
+    Default: ""
+    AllowedPattern: "(sg-[0-9a-f]{8,17}(,sg-[0-9a-f]{8,17})*)?"
+    Description: The function's security groups, separated by commas. Needed with SubnetIds.
+  Adopt:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Also manage Nodes that have no AWS providerID. A default k3s, RKE2 or kubeadm needs true.
+  Vpc:
+    Type: String
+    Default: ""
+    AllowedPattern: "(vpc-[0-9a-f]{8}([0-9a-f]{9})?(, ?vpc-[0-9a-f]{8}([0-9a-f]{9})?){0,49})?"
+    Description: The VPCs in which adoption may match a Node's address, separated by commas.
+  DryRun:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Decide and report, and write nothing to the cluster.
+  Grace:
+    Type: String
+    Default: 2m
+    AllowedPattern: "[0-9]{1,6}s?|[0-9]{1,4}m([0-9]{1,2}s)?|[0-9]{1,2}h([0-9]{1,2}m)?|PT([0-9]{1,6}S|[0-9]{1,4}M|[0-9]{1,2}H)"
+    Description: How long a Node must be not Ready before it is deleted, such as 120s, 2m or PT2M.
+  MaxWait:
+    Type: String
+    Default: ""
+    AllowedPattern: "([0-9]{1,3}s?|[0-9]{1,2}m([0-9]{1,2}s)?|PT([0-9]{1,3}S|[0-9]{1,2}M))?"
+    Description: The longest that a run waits for a verdict to fall due. Empty is 4m for an event and 50s for a sweep.
+  Selector:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9 ,()!=<>/._-]{0,1000}"
+    Description: Manage only the Nodes that match this Kubernetes label selector. Empty is all Nodes.
+  ForgottenLimit:
+    Type: String
+    Default: "10"
+    AllowedPattern: "[0-9]{1,6}"
+    Description: Delete no Node that EC2 has forgotten while there are more than this. 0 never deletes on absence.
+  Release:
+    Type: String
+    Default: auto
+    AllowedValues: [auto, always, "off"]
+    Description: When to taint a dead Node out-of-service. auto spares Nodes with Ceph volumes.
+  EventDelivery:
+    Type: String
+    Default: direct
+    AllowedValues: [direct, queue, "off"]
+    Description: How terminations reach the function. Use queue for large clusters and busy accounts, off to sweep only.
+  QueueConcurrency:
+    Type: Number
+    Default: 5
+    MinValue: 2
+    MaxValue: 100
+    Description: How many batches from the queue run at once.
+  Paused:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Disable both rules and the queue's delivery, and silence the alarms.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:aws[a-z-]*:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?"
+    Description: The SNS topic for alarms. Empty sends none.
+  TicketTopicArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:aws[a-z-]*:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?"
+    Description: A separate SNS topic for the alarms that can wait until morning. Empty uses AlarmTopicArn.
+  KmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?"
+    Description: The KMS key that encrypts the secret or parameter, if it is not the AWS managed one.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: Must match the build. For arm64, first run sam build --parameter-overrides Architecture=arm64.
+  MemorySize:
+    Type: Number
+    Default: 128
+    MinValue: 128
+    MaxValue: 2048
+    Description: Memory in MB. 128 holds 5,000 Nodes; more buys a larger share of a core.
+  Timeout:
+    Type: Number
+    Default: 300
+    MinValue: 60
+    MaxValue: 900
+    Description: Seconds. Keep it a minute above MaxWait, or waits are cut short and left to the sweep.
+  ReservedConcurrency:
+    Type: String
+    Default: ""
+    AllowedPattern: "([1-9][0-9]{0,3})?"
+    Description: Empty reserves none, which new accounts require. Waiting events can use up a small number and starve the sweep.
+  LogLevel:
+    Type: String
+    Default: INFO
+    AllowedValues: [DEBUG, INFO, WARN, ERROR]
+    Description: Reports and the lines about each change are INFO. Metrics survive every level.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Description: How long the function's log is kept.
+
+Rules:
+  OneKubeconfig:
+    Assertions:
+      - Assert: !Or
+          - !And [!Equals [!Ref KubeconfigSecret, ""], !Not [!Equals [!Ref KubeconfigParameter, ""]]]
+          - !And [!Equals [!Ref KubeconfigParameter, ""], !Not [!Equals [!Ref KubeconfigSecret, ""]]]
+        AssertDescription: Set exactly one of KubeconfigSecret and KubeconfigParameter.
+  WholeNetwork:
+    Assertions:
+      - Assert: !Or
+          - !And [!Equals [!Ref SubnetIds, ""], !Equals [!Ref SecurityGroupIds, ""]]
+          - !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+        AssertDescription: Set both SubnetIds and SecurityGroupIds, or neither.
+
+Conditions:
+  UsesSecret: !Not [!Equals [!Ref KubeconfigSecret, ""]]
+  SecretIsArn: !Equals [!Select [0, !Split [":", !Ref KubeconfigSecret]], arn]
+  ParameterIsArn: !Equals [!Select [0, !Split [":", !Ref KubeconfigParameter]], arn]
+  ParameterIsPath: !Equals [!Select [0, !Split ["/", !Ref KubeconfigParameter]], ""]
+  HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  InVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+  IsPaused: !Equals [!Ref Paused, "true"]
+  TakesEvents: !Not [!Equals [!Ref EventDelivery, "off"]]
+  IsDirect: !Equals [!Ref EventDelivery, direct]
+  IsQueued: !Equals [!Ref EventDelivery, queue]
+  Reserves: !Not [!Equals [!Ref ReservedConcurrency, ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasTicketTopic: !Not [!Equals [!Ref TicketTopicArn, ""]]
+
+Resources:
+  Function:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+    Properties:
+      FunctionName: !Ref AWS::StackName
+      Description: Releases and deletes the Kubernetes Nodes of terminated EC2 instances
+      CodeUri: .
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [!Ref Architecture]
+      MemorySize: !Ref MemorySize
+      Timeout: !Ref Timeout
+      Role: !GetAtt Role.Arn
+      ReservedConcurrentExecutions: !If [Reserves, !Ref ReservedConcurrency, !Ref AWS::NoValue]
+      VpcConfig: !If
+        - InVpc
+        - SubnetIds: !Split [",", !Ref SubnetIds]
+          SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]
+        - !Ref AWS::NoValue
+      LoggingConfig:
+        LogGroup: !Ref LogGroup
+        LogFormat: JSON
+        ApplicationLogLevel: !Ref LogLevel
+      # The sweep is the retry.
+      EventInvokeConfig:
+        MaximumRetryAttempts: 0
+        MaximumEventAgeInSeconds: 300
+      Environment:
+        Variables:
+          REAPER_KUBECONFIG_SECRET: !Ref KubeconfigSecret
+          REAPER_KUBECONFIG_PARAMETER: !Ref KubeconfigParameter
+          REAPER_GRACE: !Ref Grace
+          REAPER_MAX_WAIT: !Ref MaxWait
+          REAPER_DRY_RUN: !Ref DryRun
+          REAPER_SELECTOR: !Ref Selector
+          REAPER_FORGOTTEN_LIMIT: !Ref ForgottenLimit
+          REAPER_RELEASE: !Ref Release
+          REAPER_ADOPT: !Ref Adopt
+          REAPER_VPC: !Ref Vpc
+
+  LogGroup:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}
+      RetentionInDays: !Ref LogRetentionDays
+
+  Role:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: ec2-node-reaper
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # Describe actions cannot be limited to resources.
+              - Effect: Allow
+                Action: [ec2:DescribeInstances]
+                Resource: "*"
+              - !If
+                - UsesSecret
+                - Effect: Allow
+                  Action: [secretsmanager:GetSecretValue]
+                  Resource: !If
+                    - SecretIsArn
+                    - !Ref KubeconfigSecret
+                    - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${KubeconfigSecret}-??????
+                - Effect: Allow
+                  Action: [ssm:GetParameter]
+                  Resource: !If
+                    - ParameterIsArn
+                    - !Ref KubeconfigParameter
+                    - !Sub
+                      - arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${Slash}${KubeconfigParameter}
+                      - Slash: !If [ParameterIsPath, "", /]
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${LogGroup}:*
+              - !If
+                - HasKey
+                - Effect: Allow
+                  Action: [kms:Decrypt]
+                  Resource: !Ref KmsKeyArn
+                  Condition:
+                    StringLike:
+                      kms:ViaService: !If [UsesSecret, secretsmanager.*, ssm.*]
+                - !Ref AWS::NoValue
+              - !If
+                - InVpc
+                - Effect: Allow
+                  Action:
+                    - ec2:AssignPrivateIpAddresses
+                    - ec2:CreateNetworkInterface
+                    - ec2:DeleteNetworkInterface
+                    - ec2:DescribeNetworkInterfaces
+                    - ec2:DescribeSubnets
+                    - ec2:UnassignPrivateIpAddresses
+                  Resource: "*"
+                - !Ref AWS::NoValue
+              - !If
+                - IsQueued
+                - Effect: Allow
+                  Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
+                  Resource: !GetAtt Queue.Arn
+                - !Ref AWS::NoValue
+
+  SweepRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Name: !Sub ${AWS::StackName}-sweep
+      ScheduleExpression: rate(1 minute)
+      State: !If [IsPaused, DISABLED, ENABLED]
+      Targets:
+        - Id: reaper
+          Arn: !GetAtt Function.Arn
+
+  SweepPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt SweepRule.Arn
+
+  TerminatedRule:
+    Type: AWS::Events::Rule
+    Condition: TakesEvents
+    Properties:
+      Name: !Sub ${AWS::StackName}-terminated
+      EventPattern:
+        source: [aws.ec2]
+        detail-type: [EC2 Instance State-change Notification]
+        detail:
+          state: [terminated]
+      State: !If [IsPaused, DISABLED, ENABLED]
+      Targets:
+        - Id: reaper
+          Arn: !If [IsQueued, !GetAtt Queue.Arn, !GetAtt Function.Arn]
+
+  TerminatedPermission:
+    Type: AWS::Lambda::Permission
+    Condition: IsDirect
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}-terminated
+
+  # A message expires before it can become visible again, so a failed batch is left to the sweep.
+  Queue:
+    Type: AWS::SQS::Queue
+    Condition: IsQueued
+    Properties:
+      QueueName: !Ref AWS::StackName
+      MessageRetentionPeriod: 300
+      VisibilityTimeout: 5400
+      SqsManagedSseEnabled: true
+
+  QueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: IsQueued
+    Properties:
+      Queues: [!Ref Queue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt Queue.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}-terminated
+
+  QueueDelivery:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: IsQueued
+    Properties:
+      FunctionName: !Ref Function
+      EventSourceArn: !GetAtt Queue.Arn
+      Enabled: !If [IsPaused, false, true]
+      BatchSize: 500
+      MaximumBatchingWindowInSeconds: 5
+      ScalingConfig:
+        MaximumConcurrency: !Ref QueueConcurrency
+
+  NoSweepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-no-sweep
+      AlarmDescription: "Page: No sweep has succeeded for ten minutes. See docs/runbook.md#no-sweep"
+      Namespace: Ec2NodeReaper
+      MetricName: SuccessfulSweeps
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 10
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  OverdueAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-overdue
+      AlarmDescription: "Page: A dead Node is still there long past its grace. See docs/runbook.md#overdue"
+      Namespace: Ec2NodeReaper
+      MetricName: NodesOverdue
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 5
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  Ec2BlindAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-ec2-blind
+      AlarmDescription: "Ticket: The function's role does not see the whole cluster in EC2. See docs/runbook.md#ec2-blind"
+      Namespace: Ec2NodeReaper
+      MetricName: NodesEc2Blind
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+
+  MismatchAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-mismatch
+      AlarmDescription: "Ticket: A live Node names an instance that EC2 disowns. See docs/runbook.md#mismatch"
+      Namespace: Ec2NodeReaper
+      MetricName: NodesMismatch
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+
+  OverLimitAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-over-limit
+      AlarmDescription: "Ticket: More Nodes are forgotten than the limit allows to delete. See docs/runbook.md#over-limit"
+      Namespace: Ec2NodeReaper
+      MetricName: NodesOverLimit
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+
+  UnmanagedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-unmanaged
+      AlarmDescription: "Ticket: A Node that is not Ready names no EC2 instance. See docs/runbook.md#unmanaged"
+      Namespace: Ec2NodeReaper
+      MetricName: NodesUnmanaged
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+
+  CredentialAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-credential
+      AlarmDescription: "Ticket: The cluster credential expires within 30 days. See docs/runbook.md#credential"
+      Namespace: Ec2NodeReaper
+      MetricName: CredentialDaysLeft
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Minimum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 30
+      TreatMissingData: notBreaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Sweeps that succeeded", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+              ["Ec2NodeReaper", "SuccessfulSweeps", "FunctionName", "${Function}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Nodes released and deleted", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+              ["Ec2NodeReaper", "NodesReleased", "FunctionName", "${Function}"],
+              ["Ec2NodeReaper", "NodesDeleted", "FunctionName", "${Function}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Nodes that need a person", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+              ["Ec2NodeReaper", "NodesOverdue", "FunctionName", "${Function}"],
+              ["Ec2NodeReaper", "NodesEc2Blind", "FunctionName", "${Function}"],
+              ["Ec2NodeReaper", "NodesMismatch", "FunctionName", "${Function}"],
+              ["Ec2NodeReaper", "NodesOverLimit", "FunctionName", "${Function}"],
+              ["Ec2NodeReaper", "NodesUnmanaged", "FunctionName", "${Function}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Seconds from NotReady to release", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+              ["Ec2NodeReaper", "SecondsToRelease", "FunctionName", "${Function}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Days until the credential expires", "region": "${AWS::Region}", "stat": "Minimum", "period": 300, "metrics": [
+              ["Ec2NodeReaper", "CredentialDaysLeft", "FunctionName", "${Function}"]]}},
+          {"type": "log", "width": 24, "height": 6, "properties": {
+            "title": "Changes and errors", "region": "${AWS::Region}",
+            "query": "SOURCE '${LogGroup}' | filter ispresent(action) or ispresent(error_type) | fields @timestamp, action, node, error_type, message | sort @timestamp desc | limit 100"}}
+        ]}
+
+Outputs:
+  FunctionName:
+    Description: Invoke it with events/doctor.json to check the set-up
+    Value: !Ref Function
+  RoleArn:
+    Description: The function's role, for an EKS access entry or a key policy
+    Value: !GetAtt Role.Arn
