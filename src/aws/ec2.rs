@@ -21,6 +21,8 @@ const BATCH: usize = 200;
 /// The whole account shares a bucket that refills at 10 to 20 calls a second.
 const CONCURRENCY: usize = 4;
 const MOST_PAGES: usize = 50;
+/// An account can hide the instances that an AWS service runs; they would look absent.
+const INCLUDE_MANAGED: &str = "IncludeManagedResources";
 const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
 
 type Parameters = Vec<(String, String)>;
@@ -126,11 +128,27 @@ impl Ec2 {
         found
     }
 
-    /// Every page, or an error: a page can be empty and still have a successor.
     async fn describe(
         &self,
         region: &Region,
-        parameters: Parameters,
+        mut parameters: Parameters,
+        deadline: Deadline,
+    ) -> Result<Vec<Listed>, CallError> {
+        match self.all_pages(region, &parameters, deadline).await {
+            // A partition that does not know the parameter hides no instance either.
+            Err(error) if error.code() == "UnknownParameter" => {
+                parameters.retain(|(name, _)| name != INCLUDE_MANAGED);
+                self.all_pages(region, &parameters, deadline).await
+            }
+            answer => answer,
+        }
+    }
+
+    /// Every page, or an error: a page can be empty and still have a successor.
+    async fn all_pages(
+        &self,
+        region: &Region,
+        parameters: &Parameters,
         deadline: Deadline,
     ) -> Result<Vec<Listed>, CallError> {
         let (mut listed, mut token, mut seen_tokens) = (Vec::new(), None::<String>, BTreeSet::new());
@@ -163,8 +181,7 @@ fn by_filter(batch: &[Instance]) -> Parameters {
 }
 
 fn filters(filters: Vec<(&str, Vec<String>)>) -> Parameters {
-    // An account can hide instances that an AWS service runs; they would look absent.
-    let mut parameters = vec![("IncludeManagedResources".into(), "true".into()), ("MaxResults".into(), "1000".into())];
+    let mut parameters = vec![(INCLUDE_MANAGED.into(), "true".into()), ("MaxResults".into(), "1000".into())];
     for ((name, values), n) in filters.into_iter().zip(1..) {
         parameters.push((format!("Filter.{n}.Name"), name.into()));
         parameters.extend(values.into_iter().zip(1..).map(|(value, m)| (format!("Filter.{n}.Value.{m}"), value)));

@@ -112,7 +112,7 @@ async fn by_hand(reaper: &LiveReaper, name: &str, typed: &str, consent: Consent)
         .await
     {
         Written::Applied(_) => terminal::print(&format!("node/{name} adopted as {id}\n")).map(|()| Exit::Success),
-        Written::Interrupted(failure) | Written::Refused(failure) => Err(failure),
+        Written::Postponed(failure) | Written::Interrupted(failure) | Written::Refused(failure) => Err(failure),
         Written::Gone | Written::Outdated => Err(Failure::new(
             Kind::KubernetesConflict,
             format!("Node {name} changed meanwhile"),

@@ -45,6 +45,13 @@ impl Census {
         census
     }
 
+    /// Nodes that this run has already deleted as forgotten still count. Otherwise a wave
+    /// that falls due over several seconds would pass under the limit, a few at a time.
+    pub fn counting(mut self, deleted_uids: impl Iterator<Item = String>) -> Self {
+        self.forgotten.extend(deleted_uids);
+        self
+    }
+
     pub(super) fn blindness(&self, region: &Region) -> Option<&Blindness> {
         self.blind.get(region)
     }

@@ -138,7 +138,7 @@ fn release_or_delete(node: &Node, reason: Reason, settings: &Settings, now: Time
         }
         if let Some(taint) = node.release_taint() {
             // kubectl writes no timeAdded.
-            let added = taint.time_added.unwrap_or_else(|| later(node.since, settings.grace));
+            let added = taint.added().unwrap_or_else(|| later(node.since, settings.grace));
             let until = later(added, LONGEST_HOLD);
             if now < until {
                 return Decision { reason: Reason::Releasing { until }, change: None };

@@ -46,7 +46,11 @@ fn in_region(name: &str, number: u32) -> Identity {
 }
 
 fn foreign_taint(time_added: Option<Timestamp>) -> Taint {
-    Taint { value: Some("nodeshutdown".into()), time_added, ..Taint::ours(NOW) }
+    Taint {
+        value: Some("nodeshutdown".into()),
+        time_added: time_added.map(|time| time.to_string()),
+        ..Taint::ours(NOW)
+    }
 }
 
 impl Case {

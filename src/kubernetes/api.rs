@@ -47,6 +47,7 @@ pub struct Call {
     purpose: String,
     timeout: Duration,
     send_by: Option<Deadline>,
+    may_pause_others: bool,
 }
 
 impl Call {
@@ -59,6 +60,7 @@ impl Call {
             purpose: purpose.into(),
             timeout: CALL_TIMEOUT,
             send_by: None,
+            may_pause_others: true,
         }
     }
 
@@ -74,6 +76,11 @@ impl Call {
 
     pub fn body(self, body: Value) -> Self {
         Self { body: Some(body), ..self }
+    }
+
+    /// For a call that can be throttled on its own, and must then hold up no other.
+    pub fn dispensable(self) -> Self {
+        Self { may_pause_others: false, ..self }
     }
 
     pub fn send_by(self, send_by: Deadline) -> Self {
@@ -248,7 +255,9 @@ impl Api {
         }
         let retry_after =
             head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse::<u64>().ok());
-        if let Some(seconds) = retry_after.or((head.status == 429).then_some(1)) {
+        if let Some(seconds) = retry_after.or((head.status == 429).then_some(1))
+            && call.may_pause_others
+        {
             let until = Deadline::after(Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER)));
             self.paused_until.set(self.paused_until.get().max(until));
         }

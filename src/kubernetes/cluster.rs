@@ -70,7 +70,8 @@ impl Cluster for Kubernetes {
             Ok(WriteReply::Status(_)) => Written::Outdated,
             Err(error) => match error.class {
                 Class::NotFound => Written::Gone,
-                Class::Conflict | Class::NotSent => Written::Outdated,
+                Class::Conflict => Written::Outdated,
+                Class::NotSent => Written::Postponed(error.failure),
                 Class::Transient => Written::Interrupted(error.failure),
                 Class::Permanent | Class::Expired => Written::Refused(error.failure),
             },
@@ -91,11 +92,8 @@ impl Cluster for Kubernetes {
             "lastTimestamp": time,
             "count": 1,
         });
-        match self
-            .api
-            .call::<IgnoredAny>(&Call::new(Method::POST, EVENTS, "create an Event").body(event), deadline)
-            .await
-        {
+        let call = Call::new(Method::POST, EVENTS, "create an Event").body(event).dispensable();
+        match self.api.call::<IgnoredAny>(&call, deadline).await {
             Err(error) if error.class != Class::Conflict => Err(error.failure),
             _ => Ok(()),
         }

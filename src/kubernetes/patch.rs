@@ -11,7 +11,7 @@ pub fn body(node: &Node, change: &Change, now: Timestamp) -> Value {
     let patch = match change {
         Change::Delete => return json!({"preconditions": {"uid": node.uid, "resourceVersion": node.resource_version}}),
         Change::Release => {
-            let ours = Taint::ours(Timestamp::from_second(now.as_second()).unwrap_or(now));
+            let ours = Taint::ours(now);
             json!({"spec": {"taints": node.taints.iter().chain([&ours]).collect::<Vec<_>>()}})
         }
         Change::Restore => without_our_taint(node),

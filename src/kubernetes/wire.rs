@@ -60,8 +60,16 @@ struct Status {
 struct Condition {
     r#type: String,
     status: String,
-    last_transition_time: Option<Timestamp>,
-    last_heartbeat_time: Option<Timestamp>,
+    last_transition_time: Option<String>,
+    last_heartbeat_time: Option<String>,
+}
+
+impl Condition {
+    /// Kubernetes takes later dates than jiff, and one such Node must not spoil the list.
+    fn since(&self) -> Option<Timestamp> {
+        let time = self.last_transition_time.as_ref().or(self.last_heartbeat_time.as_ref())?;
+        Some(time.parse().unwrap_or(Timestamp::MAX))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -135,9 +143,7 @@ impl NodeReader {
                 Some("False") => Readiness::False,
                 _ => Readiness::Unknown,
             },
-            since: ready
-                .and_then(|condition| condition.last_transition_time.or(condition.last_heartbeat_time))
-                .unwrap_or(metadata.creation_timestamp),
+            since: ready.and_then(Condition::since).unwrap_or(metadata.creation_timestamp),
             volumes_attached: status.volumes_attached.len(),
             uses_ceph: volumes.any(|volume| is_ceph(volume)),
             addresses,

@@ -64,6 +64,7 @@ pub enum Mismatch {
     Absent,
 }
 
+/// All text, so that others' taints are written back exactly as they were.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Taint {
@@ -72,7 +73,7 @@ pub struct Taint {
     pub value: Option<String>,
     pub effect: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_added: Option<Timestamp>,
+    pub time_added: Option<String>,
 }
 
 impl Taint {
@@ -81,8 +82,12 @@ impl Taint {
             key: keys::OUT_OF_SERVICE.into(),
             value: Some(keys::OUR_TAINT_VALUE.into()),
             effect: "NoExecute".into(),
-            time_added: Some(time_added),
+            time_added: Some(format!("{time_added:.0}")),
         }
+    }
+
+    pub fn added(&self) -> Option<Timestamp> {
+        self.time_added.as_ref()?.parse().ok()
     }
 
     pub fn is_ours(&self) -> bool {

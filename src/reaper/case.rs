@@ -20,6 +20,7 @@ pub struct Case {
     pub gone: bool,
     pub note: Option<String>,
     pub(super) failure: Option<Failure>,
+    pub(super) lease_failure: Option<Failure>,
     pub(super) step: Step,
     pub(super) interest: Interest,
     pub(super) evidence_seen: Option<Stamp>,
@@ -93,6 +94,7 @@ impl Case {
             gone: false,
             note: None,
             failure: None,
+            lease_failure: None,
             step: Step::Settled,
             interest: Interest::Bystander,
             evidence_seen: None,
@@ -142,7 +144,7 @@ impl Case {
         self.evidence.is_none()
             && self.node.instance().is_some()
             && self.node.deleting_since.is_none()
-            && (!self.node.is_ready() || self.interest >= Interest::Audited || self.node.has_our_taint())
+            && (!self.node.is_ready() || self.interest >= Interest::Audited)
     }
 
     pub(super) fn needs_lease(&self, now: Timestamp) -> bool {
@@ -176,7 +178,7 @@ impl Case {
     pub fn failure(&self) -> Option<&Failure> {
         match &self.evidence {
             Some(Evidence::Unknown(failure)) => Some(failure),
-            _ => self.failure.as_ref(),
+            _ => self.failure.as_ref().or(self.lease_failure.as_ref()),
         }
     }
 }

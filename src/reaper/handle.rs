@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::case::{Stamp, Step};
+use super::case::{Interest, Stamp, Step};
 use super::observe::{LEASE_LIFE, OBSERVATION_LIFE};
 use super::run::Run;
 use super::{Case, Cloud, Cluster, Notice, Write, Written};
@@ -22,7 +22,8 @@ const LEASE_REREAD_AFTER: Duration = Duration::from_secs(2);
 impl<K: Cluster, E: Cloud> Run<'_, K, E> {
     pub(super) async fn handle(&self, case: &mut Case) {
         let reread = case.step == Step::Due { reread: true };
-        if self.stop.has_passed() && (!case.node.is_ready() || case.lacks_evidence() || case.adoption.is_some()) {
+        let is_simply_ready = case.node.is_ready() && case.interest == Interest::Swept && case.adoption.is_none();
+        if self.stop.has_passed() && !is_simply_ready {
             case.step = Step::Unfinished;
             return;
         }
@@ -42,7 +43,7 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
                 return;
             }
         }
-        self.retry(case, None);
+        self.retry(case, kept_changing(case));
     }
 
     /// Returns whether there still is a Node to decide about.
@@ -109,10 +110,11 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
                 return change != Change::Delete && !case.gone;
             }
             Written::Gone => case.gone = true,
-            Written::Outdated => self.retry(case, None),
+            Written::Outdated => self.retry(case, kept_changing(case)),
+            Written::Postponed(failure) => self.retry(case, failure),
             Written::Interrupted(failure) => {
                 case.interrupted = Some(change);
-                self.retry(case, Some(failure));
+                self.retry(case, failure);
             }
             Written::Refused(failure) => case.failure = Some(failure),
         }
@@ -129,20 +131,23 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
     }
 
     /// A write is never simply sent again: the Node is observed and decided afresh.
-    pub(super) fn retry(&self, case: &mut Case, failure: Option<Failure>) {
+    pub(super) fn retry(&self, case: &mut Case, cause: Failure) {
         let pause = SignedDuration::from_millis(fastrand::i64(25..50) << (2 * case.retries));
-        case.retries += 1;
-        if case.retries <= MOST_RETRIES && pause.unsigned_abs() < self.stop.remaining() {
-            case.step = Step::Waiting(self.reaper.now() + pause);
-        } else if failure.is_none() && case.retries <= MOST_RETRIES {
-            case.step = Step::Unfinished;
+        if case.retries < MOST_RETRIES && pause.unsigned_abs() < self.stop.remaining() {
+            (case.retries, case.step) = (case.retries + 1, Step::Waiting(self.reaper.now() + pause));
         } else {
-            let cause = format!("Kubernetes: Node {} kept changing between our verdict and our write", case.node.name);
-            let fix = "The next sweep tries again; if this lasts, find what keeps writing to the Node";
-            case.failure = failure.or_else(|| Some(Failure::new(Kind::KubernetesConflict, cause, fix)));
-            case.step = Step::Settled;
+            (case.failure, case.step) = (Some(cause), Step::Settled);
         }
     }
+}
+
+fn kept_changing(case: &Case) -> Failure {
+    let cause = format!("Kubernetes: Node {} kept changing between our verdict and our write", case.node.name);
+    Failure::new(
+        Kind::KubernetesConflict,
+        cause,
+        "The next sweep tries again; if this lasts, find what keeps writing to the Node",
+    )
 }
 
 fn send_by(case: &Case, change: &Change) -> Deadline {

@@ -8,9 +8,9 @@ use futures::{StreamExt, stream};
 use super::case::{Stamp, Step};
 use super::run::Run;
 use super::{CONCURRENCY, Case, Cloud, Cluster};
-use crate::decide::Census;
+use crate::decide::{Census, Reason};
 use crate::failure::Failure;
-use crate::model::{Evidence, Instance, Lease, Node};
+use crate::model::{Change, Evidence, Instance, Lease, Node};
 
 /// How long a Node list, a census, or evidence other than `terminated` may be acted on.
 pub(super) const OBSERVATION_LIFE: Duration = Duration::from_secs(30);
@@ -36,7 +36,7 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
 
     pub(super) async fn read_lease(&self, case: &mut Case) {
         let read = self.reaper.cluster.lease(&case.node.name, self.request.deadline).await;
-        (case.lease, case.failure) = match read {
+        (case.lease, case.lease_failure) = match read {
             Ok(lease) => (lease, None),
             Err(failure) => (Lease::Unknown, Some(failure)),
         };
@@ -95,7 +95,10 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
             .for_each_concurrent(CONCURRENCY, |case| run.read_lease(case))
             .await;
         let everyone: Vec<_> = cases.iter().filter(|case| !case.gone).map(|case| case.facts(None)).collect();
-        let census = Census::take(&everyone, &self.reaper.settings, self.reaper.now());
+        let deleted =
+            cases.iter().filter(|case| case.reason == Reason::Forgotten && case.did(&Change::Delete).is_some());
+        let census = Census::take(&everyone, &self.reaper.settings, self.reaper.now())
+            .counting(deleted.map(|case| case.node.uid.clone()));
         self.census = Some((census, Stamp::new(self.round, OBSERVATION_LIFE)));
         Ok(())
     }

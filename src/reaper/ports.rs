@@ -45,8 +45,10 @@ pub enum Written {
     Applied(Option<Box<Node>>),
     /// Someone else removed the Node first.
     Gone,
-    /// The Node changed, or the verdict went stale before it could be sent.
+    /// The Node has changed since we read it.
     Outdated,
+    /// Not sent, because the verdict went stale while we backed off.
+    Postponed(Failure),
     /// Worth another look. It may or may not have been applied.
     Interrupted(Failure),
     Refused(Failure),

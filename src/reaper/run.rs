@@ -1,4 +1,4 @@
-//! The course of one run: list, a first round, a sweep's extra duties, then the waiting.
+//! The course of one run: list, a first round, the waiting, and then a sweep's extra duties.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use super::case::{Interest, Stamp, Step};
 use super::observe::OBSERVATION_LIFE;
 use super::{CONCURRENCY, Case, Cloud, Cluster, Notice, Outcome, Reaper, Request, Scope, pace};
 use crate::decide::{Census, decide};
-use crate::failure::Failure;
+use crate::failure::{Failure, Kind};
 use crate::model::{InstanceId, Node};
 use crate::retry::Deadline;
 
@@ -64,19 +64,21 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
             return Ok(Vec::new());
         }
         let mut cases = self.open_cases(hinted.as_ref()).await?;
+        // Taking our taint off a Node that is Ready again needs no word from EC2.
+        self.handle_due(&mut cases, |case| case.node.is_ready() && case.node.has_our_taint()).await;
         if matches!(self.request.scope, Scope::Event(_)) {
             self.leave_a_crowd_to_the_sweep(&mut cases).await;
         }
         self.do_round(&mut cases).await;
+        self.finish_waiting(&mut cases).await;
+        // Only now, so that a slow look at live Nodes delays no dead one.
         if hinted.is_none() {
             self.adopt(&mut cases).await;
         }
         if self.request.scope == Scope::Sweep {
             self.audit(&mut cases).await;
         }
-        while self.wait_for_next_round(&mut cases).await {
-            self.do_round(&mut cases).await;
-        }
+        self.finish_waiting(&mut cases).await;
         cases.retain(|case| case.interest != Interest::Bystander);
         self.remember_suspicions(&cases);
         Ok(cases)
@@ -101,7 +103,7 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
                 case.suspicion = remembered.map(|(_, suspicion)| suspicion.clone());
             }
             case.interest = match &self.request.scope {
-                Scope::Sweep if case.suspicion.is_some() => Interest::Audited,
+                Scope::Sweep if case.suspicion.is_some() || case.node.has_our_taint() => Interest::Audited,
                 Scope::Sweep => Interest::Swept,
                 Scope::Node(name) if *name == case.node.name => Interest::Named,
                 _ if hinted.zip(id).is_some_and(|(hinted, id)| hinted.contains(id)) => Interest::Named,
@@ -128,12 +130,17 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
     /// Handles the Nodes that are due: first those that can go ahead, then those that need EC2 again.
     pub(super) async fn do_round(&mut self, cases: &mut Vec<Case>) {
         self.ask_ec2(cases, |case| case.step == Step::Due { reread: false } && case.lacks_evidence()).await;
-        self.handle_due(cases).await;
+        self.handle_due(cases, |_| true).await;
         if cases.iter().any(|case| case.step == Step::Deferred) {
             self.observe_for_deferred(cases).await;
-            self.handle_due(cases).await;
+            self.handle_due(cases, |_| true).await;
             for case in cases.iter_mut().filter(|case| case.step == Step::Deferred) {
-                self.retry(case, None);
+                let fix =
+                    "The next sweep tries again; if this lasts, check AWS Health and the account's EC2 request rate";
+                self.retry(
+                    case,
+                    Failure::new(Kind::Ec2Unavailable, "EC2's answers came too slowly to be acted on", fix),
+                );
             }
         }
         let (now, interval) = (self.reaper.now(), pace::poll_interval(cases));
@@ -142,9 +149,9 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
         }
     }
 
-    async fn handle_due(&self, cases: &mut [Case]) {
-        let mut due: Vec<&mut Case> = cases.iter_mut().filter(|case| case.is_due()).collect();
-        due.sort_by_key(|case| (!case.node.has_our_taint() || !case.node.is_ready(), !case.is_terminated()));
+    async fn handle_due(&self, cases: &mut [Case], wanted: fn(&Case) -> bool) {
+        let mut due: Vec<&mut Case> = cases.iter_mut().filter(|case| case.is_due() && wanted(case)).collect();
+        due.sort_by_key(|case| !case.is_terminated());
         stream::iter(due).for_each_concurrent(CONCURRENCY, |case| self.handle(case)).await;
     }
 
@@ -169,6 +176,12 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
             Ok(()) if !cases.iter().any(incomplete) => self.reaper.memory.borrow_mut().audited(),
             Ok(()) => {}
             Err(failure) => self.failures.push(failure),
+        }
+    }
+
+    async fn finish_waiting(&mut self, cases: &mut Vec<Case>) {
+        while self.wait_for_next_round(cases).await {
+            self.do_round(cases).await;
         }
     }
 

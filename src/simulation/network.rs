@@ -38,7 +38,7 @@ impl Network {
         let longest = if fastrand::f64() < slow_rate { SLOWEST_LEG * 1000 } else { 20 };
         tokio::time::sleep(Duration::from_millis(fastrand::u64(1..=longest)).min(deadline.remaining())).await;
         match deadline.has_passed() || fastrand::f64() < failure_rate {
-            true => Err(Failure::new(Kind::KubernetesUnreachable, "A simulated call failed", "Try again")),
+            true => Err(simulated_failure()),
             false => Ok(()),
         }
     }
@@ -58,6 +58,10 @@ impl Network {
         };
         self.leg(deadline).await.map(|()| answer)
     }
+}
+
+fn simulated_failure() -> Failure {
+    Failure::new(Kind::KubernetesUnreachable, "A simulated call failed", "Try again")
 }
 
 fn slot(name: &str) -> u32 {
@@ -80,7 +84,7 @@ impl Cluster for Network {
 
     async fn write(&self, write: Write<'_>, deadline: Deadline) -> Written {
         if write.send_by.has_passed() {
-            return Written::Outdated;
+            return Written::Postponed(simulated_failure());
         }
         self.call("write", deadline, |mut world| apply(&mut world, &write)).await.unwrap_or_else(Written::Interrupted)
     }

@@ -15,6 +15,8 @@ use crate::report::Report;
 
 const TERMINATED: State = State::Terminated { shown: NOW, forgotten: Timestamp::MAX };
 
+const FORGOTTEN: State = State::Terminated { shown: NOW, forgotten: NOW };
+
 /// Day-old Nodes with a volume each. The first `dead` lose their instances now, and turn NotReady at 50 s.
 fn cluster(size: u32, dead: usize, settings: &[(&str, &str)]) -> Fleet {
     let fleet = Fleet::new(settings);
@@ -167,7 +169,7 @@ fn a_run_that_nears_its_deadline_stops_and_the_next_makes_progress() {
 fn confirmed_terminations_go_before_forgotten_nodes() {
     simulate(0, async {
         let fleet = cluster(40, 39, &[("REAPER_RELEASE", "off")]);
-        fleet.world().machines[0].state = State::Terminated { shown: NOW, forgotten: NOW + seconds(1) };
+        fleet.world().machines[0].state = FORGOTTEN;
         sleep(Duration::from_secs(600)).await;
         assert_eq!(fleet.run(Scope::Sweep).await.deleted, 39);
         assert_eq!(fleet.world().story.last().unwrap().1, "delete node-0");
@@ -178,7 +180,7 @@ fn confirmed_terminations_go_before_forgotten_nodes() {
 fn a_wait_ends_in_a_new_census_before_a_forgotten_node_is_deleted() {
     simulate(0, async {
         let fleet = cluster(3, 0, &[("REAPER_RELEASE", "off")]);
-        fleet.world().machines[0].state = State::Terminated { shown: NOW, forgotten: NOW };
+        fleet.world().machines[0].state = FORGOTTEN;
         fleet.world().nodes.get_mut(&0).unwrap().node.created = ago(400);
         sleep(Duration::from_secs(180)).await;
         fleet.start(Scope::Sweep);
@@ -186,5 +188,30 @@ fn a_wait_ends_in_a_new_census_before_a_forgotten_node_is_deleted() {
         fleet.world().machines[1].other_account = true;
         sleep(Duration::from_secs(60)).await;
         assert_eq!((fleet.calls("list"), fleet.world().nodes.len()), (2, 3));
+    });
+}
+
+#[test]
+fn a_wave_of_forgotten_nodes_cannot_pass_under_the_limit_a_few_at_a_time() {
+    simulate(0, async {
+        let fleet = cluster(30, 0, &[("REAPER_RELEASE", "off")]);
+        for wave in [0..8, 8..16, 16..24] {
+            fleet.world().advance();
+            fleet.world().machines[wave].iter_mut().for_each(|machine| machine.state = FORGOTTEN);
+            sleep(Duration::from_secs(10)).await;
+        }
+        sleep(Duration::from_secs(130)).await;
+        let report = fleet.run(Scope::Sweep).await;
+        assert_eq!((report.deleted, report.count("over-limit")), (8, 16));
+    });
+}
+
+#[test]
+fn an_instance_that_ec2_lists_again_during_the_wait_is_kept() {
+    simulate(0, async {
+        let fleet = cluster(3, 0, &[]);
+        fleet.world().machines[0] = Machine { partitioned: true, listed_from: NOW + seconds(160), ..Machine::new(0) };
+        sleep(Duration::from_secs(150)).await;
+        assert_eq!(fleet.run(Scope::Sweep).await.count("instance-alive"), 1);
     });
 }

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use crate::fixtures::{self, NOW, instance, region};
-use crate::model::{Clues, Evidence, Identity, Instance, Lease, Node, Placement, Readiness};
+use crate::model::{Clues, Evidence, Identity, Instance, Lease, Node, Placement, Readiness, Taint};
 
 const HEARTBEAT: i64 = 10;
 const MONITOR_GRACE: i64 = 50;
@@ -194,11 +194,7 @@ impl World {
             } else if !machine.heartbeats() && silence > MONITOR_GRACE && node.ready != Readiness::Unknown {
                 (node.ready, node.since) = (Readiness::Unknown, *heard + seconds(MONITOR_GRACE));
             }
-            if node
-                .release_taint()
-                .and_then(|taint| taint.time_added)
-                .is_some_and(|added| now >= added + seconds(DETACH_TIME))
-            {
+            if node.release_taint().and_then(Taint::added).is_some_and(|added| now >= added + seconds(DETACH_TIME)) {
                 node.volumes_attached = 0;
             }
             if before != (node.ready, node.volumes_attached) {

@@ -236,7 +236,7 @@ fn colour_needs_a_terminal_and_no_no_color() {
             .envs(plan.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .env("TERM", "xterm")
             .env("NO_COLOR", no_color);
-        Ran::of(pty.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", BINARY, "plan"]), "").stdout
+        Ran::of(pty.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", &BINARY, "plan"]), "").stdout
     };
     assert_contains(&on_a_terminal(""), "\x1b[31mdelete\x1b[0m");
     assert_eq!(on_a_terminal("1").replace('\r', ""), world.cli("plan").stdout);

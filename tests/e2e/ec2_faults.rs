@@ -134,3 +134,22 @@ fn a_node_in_another_partition_gets_no_request() {
     assert_contains(world.function().sweep().failed_with("Ec2Denied"), "another partition");
     assert_eq!((world.ec2.take_calls().len(), world.admin.node_names().len()), (0, 1));
 }
+
+#[test]
+fn managed_instances_are_asked_for_wherever_that_is_understood() {
+    let world = world();
+    world.ec2.hook(|call| {
+        call.parameters.contains_key("IncludeManagedResources").then(|| ec2_error(400, "UnknownParameter"))
+    });
+    assert_eq!(world.function().invoke(r#"{"action":"doctor"}"#).ok()["ok"], true);
+    assert_eq!(world.ec2.take_calls()[0].parameters["IncludeManagedResources"], "true");
+}
+
+#[test]
+fn our_taint_comes_off_a_ready_node_before_ec2_is_asked() {
+    let world = world();
+    world.add(&[NodeSpec::ready("back", &instance_id(1)).released()]);
+    let admin = world.admin.clone();
+    world.ec2.hook(move |_| admin.out_of_service_taint("back").map(|_| ec2_error(403, "AskedTooSoon")));
+    world.function().sweep().ok();
+}

@@ -212,3 +212,21 @@ fn failing_to_write_events_blocks_nothing() {
         assert_contains(&run.log, "Kubernetes Event");
     }
 }
+
+#[test]
+fn a_rate_limit_on_events_holds_back_no_other_call() {
+    let world = world(100);
+    world.proxy.fail("POST", "/events", Reply::new(429, "event rate limit").header("retry-after", 3600));
+    assert_eq!(world.function_with_timeout(60).sweep().ok()["deleted"], 100);
+}
+
+#[test]
+fn a_refused_delete_still_fails_the_run_after_a_later_census() {
+    let world = world(0).with("REAPER_MAX_WAIT", "20").with("REAPER_GRACE", "4");
+    world.ec2.set(&instance_id(1), "running");
+    let later = NodeSpec::dead("later", &instance_id(3)).not_ready_for(0);
+    world.add(&[NodeSpec::ready("witness", &instance_id(1)), NodeSpec::dead("refused", &instance_id(2)), later]);
+    world.proxy.fail("DELETE", "/nodes/refused", status(403, "Forbidden"));
+    world.function().sweep().failed_with("KubernetesForbidden");
+    assert_eq!(world.admin.node_names(), ["refused", "witness"]);
+}

@@ -15,4 +15,5 @@ mod reaping;
 mod secrecy;
 #[path = "../support/mod.rs"]
 mod support;
+mod template;
 mod world;

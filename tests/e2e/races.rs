@@ -1,5 +1,7 @@
 //! The cluster changes between our read and our write.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -101,16 +103,9 @@ fn absence_is_asked_for_again_after_a_wait() {
         NodeSpec::ready("witness", &instance_id(1)),
         NodeSpec::dead("lagging", &instance_id(2)).not_ready_for(0),
     ]);
-    let mut function = world.function();
+    let (asked_before, page) = (AtomicBool::new(false), ec2_page(&[], ""));
+    world.ec2.set(&instance_id(2), "running");
+    world.ec2.hook(move |_| (!asked_before.swap(true, Ordering::SeqCst)).then(|| Reply::new(200, &page)));
 
-    let run = std::thread::scope(|scope| {
-        let run = scope.spawn(move || function.sweep());
-        wait_for("the look at Ready Nodes", 30, || {
-            world.ec2.take_calls().into_iter().find(|call| call.filtered == [instance_id(1)])
-        });
-        world.ec2.set(&instance_id(2), "running");
-        run.join().unwrap()
-    });
-
-    assert_eq!(run.verdicts(), ["lagging keep instance-alive"]);
+    assert_eq!(world.function().sweep().verdicts(), ["lagging keep instance-alive"]);
 }

@@ -308,3 +308,15 @@ fn the_selector_takes_the_nodes_that_the_api_server_would() {
         assert_eq!(ours.concat(), world.kubectl(&["get", "nodes", "-o", "name", "-l", selector]), "{selector}");
     }
 }
+
+#[test]
+fn a_date_at_the_end_of_time_spoils_nothing() {
+    let (world, terminated, never) = (World::new(), MOTO.launch_terminated(), "9999-12-31T23:59:59Z");
+    let theirs = json!({"key": "theirs", "effect": "NoExecute", "timeAdded": never});
+    let odd = NodeSpec::dead("odd", &terminated).set("spec.taints", json!([theirs]));
+    let odd =
+        odd.set("status.conditions", json!([{"type": "Ready", "status": "Unknown", "lastTransitionTime": never}]));
+    world.add(&[odd, NodeSpec::dead("plain", &terminated)]);
+    assert_eq!(world.function().sweep().verdicts(), ["odd wait in-grace release", "plain delete terminated delete"]);
+    assert_eq!(world.admin.node("odd").unwrap()["spec"]["taints"][0], theirs);
+}

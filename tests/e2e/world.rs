@@ -8,7 +8,9 @@ use std::sync::{LazyLock, Mutex};
 
 use crate::support::*;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_ec2-node-reaper");
+/// The deployment check points this at the binary from the built zip.
+pub static BINARY: LazyLock<String> =
+    LazyLock::new(|| std::env::var("E2E_BINARY").unwrap_or(env!("CARGO_BIN_EXE_ec2-node-reaper").into()));
 
 pub static MOTO: LazyLock<Moto> = LazyLock::new(Moto::start);
 /// Starting a control plane takes seconds, so tests hand theirs on.
@@ -66,7 +68,7 @@ impl World {
     }
 
     pub fn function(&self) -> Function {
-        Function::start(Path::new(BINARY), &self.variables)
+        Function::start(Path::new(&*BINARY), &self.variables)
     }
 
     pub fn function_with_timeout(&self, seconds: u64) -> Function {
@@ -113,7 +115,7 @@ impl Drop for World {
 }
 
 pub fn cli(home: &Scratch, variables: &Variables, arguments: &str) -> Command {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(&*BINARY);
     command.env_clear().envs(variables).env("HOME", home.root()).env("PATH", home.root());
     command.current_dir(project_path("")).args(arguments.split_whitespace());
     command
