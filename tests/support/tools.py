@@ -31,7 +31,9 @@ def run(*command: str | Path) -> None:
 
 
 def install_from_pypi(pins: Path, prefix: Path) -> None:
-    run(sys.executable, "-m", "venv", prefix)
+    # Only the conda installer runs on this machine's Python, which can be too old for the rest.
+    python = sys.executable if pins.stem == "rattler" else ensure("python") / "python"
+    run(python, "-m", "venv", prefix)
     run(prefix / "bin/python", "-m", "pip", "install", "--quiet", "-r", pins)
 
 

@@ -1,0 +1,56 @@
+"""Tools, moto and the built package. Every AWS tool gets dummy keys and a loopback endpoint."""
+
+import os
+import subprocess
+import sys
+
+import boto3
+import pytest
+from harness import ROOT, Shell, background, free_port, tool_folder, wait_for_port
+
+
+@pytest.fixture(scope="session")
+def moto_url():
+    port = free_port()
+    command = [tool_folder("moto") / "python", "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
+    env = {"AWS_EC2_METADATA_DISABLED": "true", "MOTO_EC2_LOAD_DEFAULT_AMIS": "false"}
+    with background(command, env, stderr=subprocess.DEVNULL):
+        wait_for_port(port)
+        yield f"http://localhost:{port}"
+
+
+@pytest.fixture(scope="session")
+def shell(moto_url, tmp_path_factory):
+    home = tmp_path_factory.mktemp("aws")
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "REAPER_"))}
+    inherited.pop("KUBECONFIG", None)
+    folders = [os.path.dirname(sys.executable), str(tool_folder("aws-cli")), os.environ["PATH"]]
+    return Shell(
+        inherited
+        | {
+            "PATH": os.pathsep.join(folders),
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_REGION": "us-east-1",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_ENDPOINT_URL": moto_url,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": str(home / "config"),
+            "AWS_SHARED_CREDENTIALS_FILE": str(home / "credentials"),
+            "SAM_CLI_TELEMETRY": "0",
+            "__SAM_CLI_APP_DIR": str(home / "sam"),
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def aws(moto_url):
+    session = boto3.Session("dummy", "dummy", region_name="us-east-1")
+    return lambda service: session.client(service, endpoint_url=moto_url)
+
+
+@pytest.fixture(scope="session")
+def package(shell):
+    """The Lambda zip, built as the release workflow builds it."""
+    shell.run(".ci/package", "x86_64")
+    return ROOT / "target/dist/ec2-node-reaper-lambda-x86_64.zip"
