@@ -1,7 +1,7 @@
 //! The Lambda entry point.
 
 use std::cell::LazyCell;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
@@ -19,6 +19,7 @@ use crate::setup::Setup;
 /// Kept back from Lambda's deadline, to report in.
 const REPORT_MARGIN: Duration = Duration::from_secs(3);
 const LONGEST_INVOCATION: Duration = Duration::from_secs(900);
+const LONGEST_TIMEOUT_SENT: Duration = Duration::from_secs(86_400);
 /// Room for the list of Nodes: Lambda returns at most 6 MB, and a log event takes 256 KB.
 const RESPONSE_ROOM: usize = 4 << 20;
 const LOG_ROOM: usize = 200_000;
@@ -47,9 +48,7 @@ async fn invoke(
     function: &str,
     event: LambdaEvent<Box<RawValue>>,
 ) -> Result<Answer, Failure> {
-    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let time_left = Duration::from_millis(event.context.deadline).saturating_sub(since_epoch);
-    let deadline = Deadline::after(time_left.min(LONGEST_INVOCATION)).with_margin(REPORT_MARGIN);
+    let deadline = Deadline::after(time_left(event.context.deadline, Timestamp::now())).with_margin(REPORT_MARGIN);
     let mut answer = handler.handle(event.payload.get().as_bytes(), deadline).await?;
     match &mut answer {
         Answer::Checkup(checkup) => log.document("doctor", checkup, checkup.ok),
@@ -69,6 +68,13 @@ async fn invoke(
     Ok(answer)
 }
 
+/// Lambda sends a time since the epoch, but `cargo lambda watch` sends the timeout itself.
+fn time_left(deadline_ms: u64, now: Timestamp) -> Duration {
+    let sent = Duration::from_millis(deadline_ms);
+    let left = if sent <= LONGEST_TIMEOUT_SENT { sent } else { sent.saturating_sub(now.as_duration().unsigned_abs()) };
+    left.min(LONGEST_INVOCATION)
+}
+
 /// lambda_runtime panics without these. Returns the function's name.
 fn check_runtime_variables(env: &Environment) -> Result<&str, Failure> {
     let missing = |name: &str| {
@@ -86,4 +92,18 @@ fn check_runtime_variables(env: &Environment) -> Result<&str, Failure> {
     check("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", |size| size.parse::<i32>().is_ok())?;
     check("AWS_LAMBDA_FUNCTION_VERSION", |_| true)?;
     check("AWS_LAMBDA_FUNCTION_NAME", |_| true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::NOW;
+
+    #[test]
+    fn a_deadline_is_a_time_or_a_timeout() {
+        let now = NOW.as_millisecond() as u64;
+        for (sent, seconds) in [(now + 30_000, 30), (now - 1, 0), (600_000, 600), (u64::MAX, 900)] {
+            assert_eq!(time_left(sent, NOW), Duration::from_secs(seconds));
+        }
+    }
 }

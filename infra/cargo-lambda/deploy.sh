@@ -74,7 +74,7 @@ fi
 settings=$(mktemp)
 trap 'rm -f "$settings"' EXIT
 for variable in "${!REAPER_@}"; do
-  echo "$variable=${!variable}"
+  echo "$variable=\"${!variable}\""
 done >"$settings"
 cargo lambda deploy "$name" --binary-name ec2-node-reaper --region "$region" --env-file "$settings" \
   --role "arn:$partition:iam::$account:role/$role" ${AWS_ENDPOINT_URL:+--endpoint-url "$AWS_ENDPOINT_URL"} \

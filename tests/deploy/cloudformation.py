@@ -64,7 +64,7 @@ class Stack:
     def resolve(self, node):
         if isinstance(node, list):
             return [item for item in map(self.resolve, node) if item is not NO_VALUE]
-        if not isinstance(node, dict):
+        if not isinstance(node, dict) or not node:
             return node
         name, argument = next(iter(node.items()))
         if name == "Ref":

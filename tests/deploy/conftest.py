@@ -8,6 +8,8 @@ import boto3
 import pytest
 from harness import ROOT, Shell, background, free_port, tool_folder, wait_for_port
 
+pytest.register_assert_rewrite("deployed")
+
 
 @pytest.fixture(scope="session")
 def moto_url():

@@ -1,9 +1,16 @@
 """What any way of deploying must have left in moto."""
 
+import ast
 import json
 
 from cloudformation import Stack
 from harness import ROOT
+
+
+def statements(document):
+    """moto returns a stack's inline policy as Python text, with None for AWS::NoValue."""
+    document = ast.literal_eval(document) if isinstance(document, str) else document
+    return [statement for statement in document["Statement"] if statement is not None]
 
 
 def assert_matches_template(aws, name, **parameters):
@@ -14,12 +21,14 @@ def assert_matches_template(aws, name, **parameters):
         assert str(function[field]) == str(expected[field])
     settings = function["Environment"]["Variables"]
     assert settings.items() <= expected["Environment"]["Variables"].items()
-    assert all(value in settings.values() for key, value in parameters.items() if key == "Selector")
+    assert settings.get("REAPER_SELECTOR", "") == parameters.get("Selector", "")
 
     role = function["Role"].split("/")[-1]
     policy = aws("iam").get_role_policy(RoleName=role, PolicyName="ec2-node-reaper")
     (expected,) = stack.of_type("AWS::IAM::Role")
-    assert policy["PolicyDocument"] == expected["Policies"][0]["PolicyDocument"]
+    assert statements(policy["PolicyDocument"]) == statements(
+        expected["Policies"][0]["PolicyDocument"]
+    )
 
     for expected in stack.of_type("AWS::Events::Rule"):
         rule = aws("events").describe_rule(Name=expected["Name"])

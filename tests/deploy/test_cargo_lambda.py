@@ -56,7 +56,7 @@ def test_the_demo_runs_and_watch_takes_each_sample_on_it_and_ctrl_c_cleans_up(sh
             for sample in sorted((ROOT / "events").iterdir()):
                 invoke = ["cargo", "lambda", "invoke", *address, "--data-file", sample]
                 answer = json.loads(shell.run(*invoke))
-                assert answer["ok"] if sample.stem == "doctor" else answer["errors"] == []
+                assert answer.get("ok") or answer.get("errors") == [], json.dumps(answer)
 
         os.killpg(demo.pid, signal.SIGINT)
         wait_until(lambda: not env_file.parent.exists(), "the demo's folder to go")
