@@ -5,20 +5,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use http::{Method, header};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::Loader;
 use super::connection::Connection;
 use super::errors::{ApiError, Blame, Class};
+use super::{Call, Loader};
 use crate::body::{BodyError, read_body};
 use crate::failure::{Failure, Kind};
 use crate::retry::{Deadline, with_retries};
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: u64 = 60;
 /// A page of Nodes takes about 3 MiB.
@@ -36,56 +33,6 @@ pub struct Api {
     unreachable: Cell<bool>,
     /// One 429 holds back every call, not only the one that got it.
     paused_until: Cell<Deadline>,
-}
-
-pub struct Call {
-    method: Method,
-    path: String,
-    body: Option<Value>,
-    object: Option<String>,
-    /// Completes "asked to ...".
-    purpose: String,
-    timeout: Duration,
-    send_by: Option<Deadline>,
-    may_pause_others: bool,
-}
-
-impl Call {
-    pub fn new(method: Method, path: &str, purpose: impl Into<String>) -> Self {
-        Self {
-            method,
-            path: path.into(),
-            body: None,
-            object: None,
-            purpose: purpose.into(),
-            timeout: CALL_TIMEOUT,
-            send_by: None,
-            may_pause_others: true,
-        }
-    }
-
-    /// Narrows a collection's path to one object.
-    pub fn named(self, name: &str) -> Self {
-        const UNSAFE: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-        Self { path: format!("{}/{}", self.path, utf8_percent_encode(name, UNSAFE)), object: Some(name.into()), ..self }
-    }
-
-    pub fn subresource(self, name: &str) -> Self {
-        Self { path: format!("{}/{name}", self.path), ..self }
-    }
-
-    pub fn body(self, body: Value) -> Self {
-        Self { body: Some(body), ..self }
-    }
-
-    /// For a call that can be throttled on its own, and must then hold up no other.
-    pub fn dispensable(self) -> Self {
-        Self { may_pause_others: false, ..self }
-    }
-
-    pub fn send_by(self, send_by: Deadline) -> Self {
-        Self { send_by: Some(send_by), ..self }
-    }
 }
 
 /// Requiring `items` keeps an unrelated JSON reply from passing as an empty list.
@@ -168,7 +115,7 @@ impl Api {
             let query = url::form_urlencoded::Serializer::new(String::new())
                 .extend_pairs(options.iter().filter(|(_, value)| !value.is_empty()))
                 .finish();
-            let call = Call { timeout: PAGE_TIMEOUT, ..Call::new(Method::GET, &format!("{path}?{query}"), purpose) };
+            let call = Call::new(Method::GET, &format!("{path}?{query}"), purpose).timeout(PAGE_TIMEOUT);
             match self.call::<Page<T>>(&call, deadline).await {
                 Ok(page)
                     if all.len() + page.items.len() > MOST_LISTED
@@ -232,7 +179,8 @@ impl Api {
         if call.send_by.is_some_and(Deadline::has_passed) {
             return Err(blame.throttled(Class::NotSent));
         }
-        let request = request(call, connection.minted_token()?)
+        let request = call
+            .request(connection.minted_token()?)
             .map_err(|_| blame.bad_reply(Class::Permanent, "not usable in a request"))?;
         let round_trip = async {
             let (head, body) =
@@ -287,18 +235,4 @@ impl Api {
         }
         Ok(())
     }
-}
-
-fn request(call: &Call, token: Option<String>) -> http::Result<http::Request<kube::client::Body>> {
-    let mut request = http::Request::builder()
-        .method(&call.method)
-        .uri(&call.path)
-        .header(header::ACCEPT, "application/json")
-        .header(header::USER_AGENT, crate::USER_AGENT);
-    if let Some(token) = token {
-        request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
-    }
-    let Some(body) = &call.body else { return request.body(kube::client::Body::empty()) };
-    let content_type = if call.method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-    request.header(header::CONTENT_TYPE, content_type).body(body.to_string().into_bytes().into())
 }

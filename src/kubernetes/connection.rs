@@ -5,8 +5,9 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
+use super::exec_plugin::EksCluster;
 use super::expiry::credential_expiry;
-use super::kubeconfig::{EksCluster, invalid};
+use super::kubeconfig::invalid;
 use crate::aws::{Aws, eks_token};
 use crate::failure::Failure;
 

@@ -1,9 +1,11 @@
 //! The Kubernetes side: the kubeconfig, the connection, and Nodes on the wire.
 
 mod api;
+mod call;
 mod cluster;
 mod connection;
 mod errors;
+mod exec_plugin;
 mod expiry;
 mod kubeconfig;
 mod patch;
@@ -11,7 +13,8 @@ mod rights;
 mod source;
 mod wire;
 
-pub use api::{Api, Call};
+pub use api::Api;
+pub use call::Call;
 pub use cluster::{COMPONENT, EVENTS, Kubernetes};
 pub use errors::Class;
 pub use expiry::token_expiry;

@@ -145,6 +145,7 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
         }
         let (now, interval) = (self.reaper.now(), pace::poll_interval(cases));
         for case in cases.iter_mut().filter(|case| case.step == Step::Decided) {
+            case.retries = 0;
             case.step = pace::next_look(case, now, interval, self.wait_end).map_or(Step::Settled, Step::Waiting);
         }
     }
