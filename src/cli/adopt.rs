@@ -9,6 +9,8 @@ use crate::reaper::{Case, Cluster, Request, Scope, Write, Written};
 use crate::setup::{LiveReaper, Setup};
 use crate::text::count;
 
+const REMINDER: &str = "Adopted Nodes are managed only with REAPER_ADOPT=true, or --adopt.";
+
 pub async fn run(setup: &Setup, options: &AdoptOptions) -> Result<Exit, Failure> {
     let reaper = setup.reaper()?;
     let only = options.node.as_deref().map(node_name).transpose()?;
@@ -51,10 +53,7 @@ async fn by_address(reaper: &LiveReaper) -> Result<Exit, Failure> {
     }
     let adopted = cases.iter().filter(|case| !case.applied.is_empty()).count();
     let table = if rows.is_empty() { String::new() } else { table.render() + "\n" };
-    terminal::print(&format!(
-        "{table}Adopted {}. The function manages adopted Nodes only with REAPER_ADOPT=true.\n",
-        count(adopted, "Node")
-    ))?;
+    terminal::print(&format!("{table}Adopted {}. {REMINDER}\n", count(adopted, "Node")))?;
     Ok(if rows.iter().any(|(case, _)| case.failure().is_some()) { Exit::Failed } else { Exit::Success })
 }
 
@@ -111,7 +110,9 @@ async fn by_hand(reaper: &LiveReaper, name: &str, typed: &str, consent: Consent)
         .write(Write { node: &node, change: &change, now: reaper.now(), send_by: deadline }, deadline)
         .await
     {
-        Written::Applied(_) => terminal::print(&format!("node/{name} adopted as {id}\n")).map(|()| Exit::Success),
+        Written::Applied(_) => {
+            terminal::print(&format!("node/{name} adopted as {id}\n{REMINDER}\n")).map(|()| Exit::Success)
+        }
         Written::Postponed(failure) | Written::Interrupted(failure) | Written::Refused(failure) => Err(failure),
         Written::Gone | Written::Outdated => Err(Failure::new(
             Kind::KubernetesConflict,

@@ -4,7 +4,11 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
+use crate::failure::Failure;
 use crate::settings::{self, Environment};
+
+const KUBECONFIG_SOURCES: [&str; 3] =
+    [settings::KUBECONFIG, settings::KUBECONFIG_SECRET, settings::KUBECONFIG_PARAMETER];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -82,7 +86,7 @@ pub enum Command {
         after_help = "Examples:\n  ec2-node-reaper adopt --vpc vpc-0a1b2c3d\n  ec2-node-reaper adopt worker-3 i-0a1b2c3d4e5f60718"
     )]
     Adopt(AdoptOptions),
-    /// Take our taints and annotations off every Node, for uninstalling
+    /// Take our taints and annotations off the Nodes, for uninstalling
     #[command(after_help = "Example:\n  ec2-node-reaper cleanup --dry-run")]
     Cleanup {
         #[command(flatten)]
@@ -198,16 +202,27 @@ pub struct SettingFlags {
 impl Cli {
     /// Flags become variables, so that the CLI and the Lambda read settings with the same code.
     pub fn overlay(&self, env: &mut Environment) {
+        if self.variables().any(|(name, _)| KUBECONFIG_SOURCES.contains(&name)) {
+            KUBECONFIG_SOURCES.iter().for_each(|name| env.set(name, ""));
+        }
+        self.variables().for_each(|(name, value)| env.set(name, value));
+    }
+
+    /// If a flag set the variable that `failure` starts with, names the flag instead.
+    pub fn blame_flag(&self, mut failure: Failure) -> Failure {
+        if let Some((name, _)) = self.variables().find(|(name, _)| failure.message.starts_with(&format!("{name} "))) {
+            let flag = name.trim_start_matches("REAPER_").trim_start_matches("AWS_").to_lowercase().replace('_', "-");
+            failure.message.replace_range(..name.len(), &format!("--{flag}"));
+        }
+        failure
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let (connection, flags) = (&self.connection, &self.settings);
-        let sources = [
+        let all = [
             (settings::KUBECONFIG, &connection.kubeconfig),
             (settings::KUBECONFIG_SECRET, &connection.kubeconfig_secret),
             (settings::KUBECONFIG_PARAMETER, &connection.kubeconfig_parameter),
-        ];
-        if sources.iter().any(|(_, flag)| flag.is_some()) {
-            sources.iter().for_each(|(name, _)| env.set(name, ""));
-        }
-        let others = [
             ("AWS_REGION", &connection.region),
             (settings::GRACE, &flags.grace),
             (settings::MAX_WAIT, &flags.max_wait),
@@ -218,9 +233,7 @@ impl Cli {
             (settings::ADOPT, &flags.adopt),
             (settings::VPC, &flags.vpc),
         ];
-        for (name, flag) in sources.into_iter().chain(others) {
-            flag.iter().for_each(|value| env.set(name, value));
-        }
+        all.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `cleanup`: take our taint and annotations off every Node, whatever the selector.
+//! `cleanup`: take our taint and annotations off the Nodes inside the selector.
 
 use http::Method;
 use serde::de::IgnoredAny;
@@ -18,7 +18,7 @@ const ATTEMPTS: usize = 4;
 
 pub async fn run(setup: &Setup, consent: Consent) -> Result<Exit, Failure> {
     let cluster = setup.cluster();
-    let mut nodes = cluster.list_nodes(deadline(&setup.settings)).await?;
+    let mut nodes = cluster.selected_nodes(deadline(&setup.settings)).await?;
     nodes.retain(|node| node.annotated || node.has_our_taint());
     if nodes.is_empty() {
         return terminal::print("No Node has our taint or annotations.\n").map(|()| Exit::Success);

@@ -58,7 +58,11 @@ pub async fn run(mut env: Environment) -> Result<Exit, Failure> {
     if matches!(cli.command, Command::Adopt(_)) {
         env.set(settings::ADOPT, "true");
     }
-    let setup = || set_up(&cli, env.clone());
+    dispatch(&cli, env).await.map_err(|failure| cli.blame_flag(failure))
+}
+
+async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
+    let setup = || set_up(cli, env.clone());
     match &cli.command {
         Command::Plan { all, format } => plan::run(&setup()?, *all, format.output).await,
         Command::Explain { node } => explain::run(node_name(node)?, &setup()?).await,

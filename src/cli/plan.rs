@@ -25,8 +25,10 @@ pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failu
         terminal::print_json(&report)?;
     } else if report.saw_nodes {
         let changes = outcome.cases.iter().flatten().flat_map(shown_changes).count();
-        let apply = (changes > 0)
-            .then(|| format!("Run `ec2-node-reaper sweep` with the same flags to make {}.", count(changes, "change")));
+        let wait = if report.count("releasing") > 0 { " --max-wait 5m" } else { "" };
+        let apply = (changes > 0).then(|| {
+            format!("Run `ec2-node-reaper sweep{wait}` with the same flags to make {}.", count(changes, "change"))
+        });
         terminal::print(&render(&report, apply.into_iter().chain(advice(&outcome, &settings)).collect()))?;
     }
     Ok(exit_for(&report))
@@ -112,7 +114,7 @@ pub fn advice(outcome: &Outcome, settings: &Settings) -> Vec<String> {
             .map(|nodes| format!("EC2 does not list {nodes} that Kubernetes calls Ready. Check --profile and --region, or narrow --selector.")),
         tally(|case| matches!(case.reason, Reason::Mismatch(_) | Reason::Ec2Blind(_))).map(|nodes| format!("A person must look at {nodes}: run `ec2-node-reaper explain NODE`.")),
         adoption,
-        tally(|case| stock(case) && !case.node.is_ready()).map(|nodes| format!("Name the instance of {nodes} not Ready and unmanaged: `ec2-node-reaper adopt NODE INSTANCE`.")),
+        tally(|case| stock(case) && !case.node.is_ready()).map(|nodes| format!("Name the instance of {nodes} not Ready and unmanaged: `ec2-node-reaper adopt NODE INSTANCE`, then --adopt.")),
         soonest.map(|wait| format!("Look again in {}, when the first wait ends.", span(wait))),
     ]
     .into_iter()

@@ -34,6 +34,12 @@ enum WriteReply {
 }
 
 impl Kubernetes {
+    /// The Nodes inside the selector, also those marked `skip`.
+    pub async fn selected_nodes(&self, deadline: Deadline) -> Result<Vec<Node>, Failure> {
+        let read = |node| self.reader.selects(&node).then(|| self.reader.read(node));
+        Ok(self.api.list(NODES, "", "list Nodes", read, deadline).await?.into_iter().flatten().collect())
+    }
+
     pub fn node_call(method: Method, name: &str, verb: &str) -> Call {
         Call::new(method, NODES, format!("{verb} Node {name}")).named(name)
     }

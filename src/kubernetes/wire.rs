@@ -101,6 +101,10 @@ pub struct NodeReader {
 }
 
 impl NodeReader {
+    pub fn selects(&self, node: &WireNode) -> bool {
+        self.selector.matches(&node.metadata.labels)
+    }
+
     pub fn read(&self, WireNode { metadata, spec, status }: WireNode) -> Node {
         let (labels, annotations) = (&metadata.labels, &metadata.annotations);
         let skipped = [labels, annotations]

@@ -67,7 +67,7 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
         // Taking our taint off a Node that is Ready again needs no word from EC2.
         self.handle_due(&mut cases, |case| case.node.is_ready() && case.node.has_our_taint()).await;
         if matches!(self.request.scope, Scope::Event(_)) {
-            self.leave_a_crowd_to_the_sweep(&mut cases).await;
+            self.ask_ec2_and_check_for_a_crowd(&mut cases).await;
         }
         self.do_round(&mut cases).await;
         self.finish_waiting(&mut cases).await;
@@ -116,7 +116,7 @@ impl<K: Cluster, E: Cloud> Run<'_, K, E> {
     }
 
     /// Hundreds of direct invocations that all wait would swamp a control plane in trouble.
-    async fn leave_a_crowd_to_the_sweep(&mut self, cases: &mut [Case]) {
+    async fn ask_ec2_and_check_for_a_crowd(&mut self, cases: &mut [Case]) {
         let neighbours = pace::neighbours(cases);
         self.ask_ec2(cases, |case| (case.is_due() && case.lacks_evidence()) || neighbours.contains(&case.node.name))
             .await;

@@ -139,7 +139,10 @@ fn adopting_by_hand_asks_before_it_condemns_a_node() {
     world.cli(&format!("adopt dead {gone} --yes --dry-run")).exits(0);
     assert_eq!(world.admin.annotation("dead", "instance"), None);
 
-    assert_eq!(world.cli(&format!("adopt node/live {live}")).exits(0).stdout, format!("node/live adopted as {live}\n"));
+    assert_contains(
+        &world.cli(&format!("adopt node/live {live}")).exits(0).stdout,
+        &format!("node/live adopted as {live}\n"),
+    );
     world.cli(&format!("adopt dead aws:///us-east-1a/{gone} --yes")).exits(0);
     assert_eq!(
         world.function().invoke(terminated_event(&gone)).verdicts(),

@@ -143,10 +143,7 @@ fn invoke_takes_each_sample_and_standard_input() {
 
 #[test]
 fn cleanup_takes_off_what_is_ours_and_nothing_else() {
-    let world = World::new()
-        .with("REAPER_SELECTOR", "none-match")
-        .with("AWS_ACCESS_KEY_ID", "")
-        .with("AWS_SECRET_ACCESS_KEY", "");
+    let world = World::new().with("AWS_ACCESS_KEY_ID", "").with("AWS_SECRET_ACCESS_KEY", "");
     let theirs = json!([{"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoExecute"}]);
     let annotated = ["mismatch", "instance", "system-uuid", "skip"]
         .iter()
@@ -157,6 +154,7 @@ fn cleanup_takes_off_what_is_ours_and_nothing_else() {
         NodeSpec::ready("plain", ""),
     ]);
 
+    assert_contains(&world.cli("cleanup --yes --selector another-stack").exits(0).stdout, "No Node has");
     world.cli("cleanup").exits(3);
     snapshot("cleanup", world.cli("cleanup --yes"));
 
@@ -265,7 +263,8 @@ fn help_version_completions_and_usage_errors() {
     }
     for (arguments, message) in [
         ("", "Usage"),
-        ("plan --grace soon", "REAPER_GRACE is not valid"),
+        ("plan --grace soon", "--grace is not valid. Set it to a duration"),
+        ("plan --region us-east1", "--region is not valid"),
         ("invoke Cargo.toml", "is not JSON (line 1"),
         ("invoke nowhere.json", "nowhere.json could not be read"),
         ("adopt", "Pass --vpc"),
