@@ -72,7 +72,7 @@ GUARDS = [
           "if !same_node || node.instance() != self.node.instance()", "if false",
           e2e("same_name_node")),
     Guard("Lease is read in each round", OBSERVE, "seen.is_from(self.round))", "true)",
-          e2e("retry_after_is_honoured")),
+          e2e("not_sent_again")),
     Guard("no write on a stale Lease", API, "call.send_by.is_some_and(Deadline::has_passed)",
           "false", e2e("stale_lease")),
     Guard("delete precondition: uid", "src/kubernetes/patch.rs", '"uid": node.uid, ', "",

@@ -109,3 +109,18 @@ fn absence_is_asked_for_again_after_a_wait() {
 
     assert_eq!(world.function().sweep().verdicts(), ["lagging keep instance-alive"]);
 }
+
+#[test]
+fn a_failed_delete_is_not_sent_again_without_a_new_look_at_the_lease() {
+    let world = world_with_dead_node();
+    let (admin, failed_before) = (world.admin.clone(), AtomicBool::new(false));
+    world.proxy.hook(move |request, forward| {
+        if request.is("DELETE", "/nodes/worker") && !failed_before.swap(true, Ordering::SeqCst) {
+            admin.renew_lease("worker", ago(0));
+            return Reply::new(500, "");
+        }
+        forward()
+    });
+
+    assert_eq!(world.function().sweep().verdicts(), ["worker wait kubelet-alive"]);
+}
