@@ -1,5 +1,6 @@
 //! One kubeconfig, opened: its client, its credential, and what must stay out of messages.
 
+use std::panic;
 use std::rc::Rc;
 
 use jiff::Timestamp;
@@ -20,7 +21,7 @@ pub struct Connection {
 impl Connection {
     pub(super) fn open(config: kube::Config, eks: Option<(EksCluster, Rc<Aws>)>) -> Result<Self, Failure> {
         // kube's messages can quote a key, or all that an exec plugin printed.
-        let client = kube::Client::try_from(config.clone()).map_err(|error| match error {
+        let client = build_client(&config)?.map_err(|error| match error {
             kube::Error::Auth(_) if config.auth_info.exec.is_some() => {
                 invalid("has an exec plugin that failed", "Run `kubectl get nodes` to see why")
             }
@@ -74,4 +75,22 @@ impl Connection {
             .map(|word| if word.len() > 300 || word.contains("k8s-aws-v1.") { "[redacted]" } else { word });
         words.collect::<Vec<_>>().join(" ")
     }
+}
+
+/// kube panics on a plugin's token that cannot go in a header, and lets nobody see it first.
+fn build_client(config: &kube::Config) -> Result<kube::Result<kube::Client>, Failure> {
+    let build = || kube::Client::try_from(config.clone());
+    if config.auth_info.exec.is_none() && config.auth_info.auth_provider.is_none() {
+        return Ok(build());
+    }
+    let report_panic = panic::take_hook();
+    panic::set_hook(Box::new(|_| ()));
+    let built = panic::catch_unwind(panic::AssertUnwindSafe(build));
+    panic::set_hook(report_panic);
+    built.map_err(|_| {
+        invalid(
+            "has an exec plugin or auth-provider that gave a token that cannot be used",
+            "Check that the token is on one line, with no line break at its end",
+        )
+    })
 }

@@ -85,6 +85,22 @@ fn a_stored_kubeconfig_never_starts_a_program() {
 }
 
 #[test]
+fn a_plugins_unusable_token_is_an_error_and_is_not_quoted() {
+    let world = World::new();
+    let token = "hunter2\nhunter2";
+    let credential = world.scratch.write("credential", json!({"status": {"token": token}}).to_string());
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/cat", "args": [credential]});
+    let provider = json!({"name": "oidc", "config": {"id-token": token}});
+    for user in [format!("exec: {exec}"), format!("auth-provider: {provider}")] {
+        let kubeconfig =
+            world.scratch.write("user", world.kubeconfig(&world.admin.url, "-").replace("token: -", &user));
+        let stderr = Ran::of(world.command("plan").env("KUBECONFIG", kubeconfig), "").exits(1).stderr;
+        assert_contains(&stderr, "gave a token that cannot be used");
+        assert!(!stderr.contains("hunter2") && !stderr.contains("panicked"), "{stderr}");
+    }
+}
+
+#[test]
 fn a_server_that_echoes_our_credentials_is_not_repeated() {
     let world = noisy_world().through_proxy().with_fake_ec2();
     world.add_terminated(1);
