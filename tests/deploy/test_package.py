@@ -1,5 +1,6 @@
 """The release files, and the other ways to install the CLI."""
 
+import shutil
 import tarfile
 import zipfile
 
@@ -42,4 +43,10 @@ def test_cargo_installs_the_packaged_crate(shell, tmp_path):
 
 
 def test_cargo_installs_from_a_git_url(shell, tmp_path):
-    install(shell, tmp_path, "--git", ROOT.as_uri())
+    # A repository of its own holds the files as they are now, committed or not.
+    repository = tmp_path / "repository"
+    shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns("target", ".git", ".aws-sam"))
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "test"]):
+        shell.run("git", *command, cwd=repository)
+    install(shell, tmp_path, "--git", repository.as_uri())
