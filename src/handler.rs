@@ -43,11 +43,7 @@ impl Handler {
             Trigger::Run { scope, note } => (scope, note),
         };
         let reaper = self.reaper.as_ref().map_err(Clone::clone)?;
-        let max_wait = reaper.settings.max_wait.unwrap_or(match (self.place, &scope) {
-            (Place::Workstation, _) => SignedDuration::ZERO,
-            (Place::Lambda, Scope::Sweep) => SWEEP_WAIT,
-            (Place::Lambda, _) => EVENT_WAIT,
-        });
+        let max_wait = reaper.settings.max_wait.unwrap_or(default_wait(self.place, &scope));
         let mut outcome = reaper.run(Request::new(scope.clone(), max_wait, deadline)).await;
         outcome.notes.extend(note.inspect(|note| tracing::warn!("{note}")));
         Ok(Answer::Report(Report::new(&scope, &outcome, &reaper.settings)))
@@ -55,5 +51,13 @@ impl Handler {
 
     pub fn credential_expiry(&self) -> Option<jiff::Timestamp> {
         self.reaper.as_ref().ok()?.cluster.api.credential_expiry()
+    }
+}
+
+pub fn default_wait(place: Place, scope: &Scope) -> SignedDuration {
+    match (place, scope) {
+        (Place::Workstation, _) => SignedDuration::ZERO,
+        (Place::Lambda, Scope::Sweep) => SWEEP_WAIT,
+        (Place::Lambda, _) => EVENT_WAIT,
     }
 }
