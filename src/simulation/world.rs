@@ -91,6 +91,11 @@ impl Machine {
         self.state == State::Running && !self.partitioned
     }
 
+    /// What its kubelet reports.
+    fn readiness(&self) -> Readiness {
+        if self.unhealthy { Readiness::False } else { Readiness::True }
+    }
+
     pub fn address(&self) -> Ipv4Addr {
         Ipv4Addr::from_bits(0x0a00_0000 + self.slot)
     }
@@ -137,7 +142,7 @@ impl World {
     }
 
     /// The new kubelet registers a Node, or takes over the one that has its name, providerID included.
-    pub fn launch(&mut self, machine: Machine, stock: bool, shape: impl FnOnce(&mut Node)) -> usize {
+    pub fn launch(&mut self, machine: Machine, stock: bool, shape: impl FnOnce(&mut Node)) {
         let (index, slot, now) = (self.machines.len(), machine.slot, self.now());
         self.tell(if self.nodes.contains_key(&slot) { "take over" } else { "join" }, slot);
         let record = self.nodes.entry(slot).or_insert_with(|| {
@@ -161,11 +166,9 @@ impl World {
         });
         (record.machine, record.heard, record.lease) = (index, now, Lease::Renewed(now + seconds(machine.clock_skew)));
         record.node.system_uuid = format!("machine-{index}");
-        (record.node.ready, record.node.since) =
-            (if machine.unhealthy { Readiness::False } else { Readiness::True }, now);
+        (record.node.ready, record.node.since) = (machine.readiness(), now);
         self.machines.push(machine);
         self.touch(slot);
-        index
     }
 
     /// After any write: a new resourceVersion, and the identity that the annotations now give.
@@ -188,8 +191,7 @@ impl World {
                 *heard += seconds(silence / HEARTBEAT * HEARTBEAT);
                 *lease = Lease::Renewed(*heard + seconds(machine.clock_skew));
                 if node.ready == Readiness::Unknown {
-                    (node.ready, node.since) =
-                        (if machine.unhealthy { Readiness::False } else { Readiness::True }, now);
+                    (node.ready, node.since) = (machine.readiness(), now);
                 }
             } else if !machine.heartbeats() && silence > MONITOR_GRACE && node.ready != Readiness::Unknown {
                 (node.ready, node.since) = (Readiness::Unknown, *heard + seconds(MONITOR_GRACE));
