@@ -177,9 +177,8 @@ fn kubeconfigs_are_found_merged_and_chosen_as_kubectl_does() {
     let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": world.token}});
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": ["-c", format!("echo '{credential}'")]});
     let working = world
-        .kubeconfig(&world.admin.url, "-")
-        .replace(&ca, "certificate-authority: ../ca.crt")
-        .replace("token: -", &format!("exec: {exec}"));
+        .kubeconfig_as(&world.admin.url, &format!("exec: {exec}"))
+        .replace(&ca, "certificate-authority: ../ca.crt");
     std::fs::create_dir(world.scratch.path(".kube")).unwrap();
     world.scratch.write("ca.crt", &world.ca_pem);
     let home = world.scratch.write(".kube/config", working);

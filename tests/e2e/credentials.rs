@@ -54,7 +54,7 @@ fn client_certificates_work_as_k3s_and_kubeadm_write_them() {
         let mut python = Command::new(tool("moto", "python"));
         python.arg(project_path("tests/support/client_certificate.py")).args([distribution, "ca.crt", "ca.key"]);
         let user = output_of(python.current_dir((*world).scratch.root()));
-        world.use_kubeconfig(&world.kubeconfig(&world.admin.url, "-").replace("token: -\n", &user));
+        world.use_kubeconfig(&world.kubeconfig_as(&world.admin.url, user.trim_end()));
 
         let run = assert_reaps(&world, &mut world.function());
 
@@ -152,9 +152,7 @@ fn the_eks_token_that_we_mint_is_the_one_the_aws_cli_mints() {
     let mut world = World::new().with("AWS_SESSION_TOKEN", "session/token+with=signs");
     let arguments = ["--region", "eu-west-1", "eks", "get-token", "--cluster-name", "prod"];
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws", "args": arguments});
-    world.use_kubeconfig(
-        &world.kubeconfig(&world.proxy.server.url(), "-").replace("token: -", &format!("exec: {exec}")),
-    );
+    world.use_kubeconfig(&world.kubeconfig_as(&world.proxy.server.url(), &format!("exec: {exec}")));
     world.proxy.fail("GET", "/nodes?", Reply::new(200, json!({"items": [], "metadata": {}})));
     let mut function = world.function();
     let mut aws = Command::new(tool("aws-cli", "aws"));

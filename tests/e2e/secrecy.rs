@@ -44,7 +44,7 @@ fn a_working_run_at_the_highest_log_level_shows_no_secret() {
 fn a_broken_kubeconfig_is_never_quoted() {
     let mut world = noisy_world();
     let good = world.kubeconfig(&world.admin.url, &world.token);
-    let with_user = |user: &str| good.replace(&format!("token: {}", world.token), user);
+    let with_user = |user: &str| world.kubeconfig_as(&world.admin.url, user);
     let key = BASE64_STANDARD.encode("-----BEGIN EC PRIVATE KEY-----\nhunter2\n-----END EC PRIVATE KEY-----\n");
     for broken in [
         good.replace("    token", "  \ttoken"),
@@ -74,9 +74,7 @@ fn a_stored_kubeconfig_never_starts_a_program() {
         "exec: {{apiVersion: client.authentication.k8s.io/v1, command: /bin/sh, args: [-c, ': > {}']}}",
         trace.display()
     );
-    world.use_secret(
-        &MOTO.create_secret("SecretString", &world.kubeconfig(&world.admin.url, "-").replace("token: -", &exec)),
-    );
+    world.use_secret(&MOTO.create_secret("SecretString", &world.kubeconfig_as(&world.admin.url, &exec)));
     assert_contains(
         &Ran::of(&mut cli(&world.scratch, &world.variables, "plan"), "").exits(1).stderr,
         "exec plugin, which cannot run in Lambda",
@@ -92,8 +90,7 @@ fn a_plugins_unusable_token_is_an_error_and_is_not_quoted() {
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/cat", "args": [credential]});
     let provider = json!({"name": "oidc", "config": {"id-token": token}});
     for user in [format!("exec: {exec}"), format!("auth-provider: {provider}")] {
-        let kubeconfig =
-            world.scratch.write("user", world.kubeconfig(&world.admin.url, "-").replace("token: -", &user));
+        let kubeconfig = world.scratch.write("user", world.kubeconfig_as(&world.admin.url, &user));
         let stderr = Ran::of(world.command("plan").env("KUBECONFIG", kubeconfig), "").exits(1).stderr;
         assert_contains(&stderr, "gave a token that cannot be used");
         assert!(!stderr.contains("hunter2") && !stderr.contains("panicked"), "{stderr}");

@@ -119,6 +119,11 @@ impl ControlPlane {
     }
 
     pub fn kubeconfig(&self, server: &str, token: &str) -> String {
+        self.kubeconfig_as(server, &format!("token: {token}"))
+    }
+
+    /// `user` is the YAML of the user's fields.
+    pub fn kubeconfig_as(&self, server: &str, user: &str) -> String {
         let ca = BASE64_STANDARD.encode(&self.ca_pem);
         format!(
             "\
@@ -138,7 +143,7 @@ current-context: default
 users:
 - name: default
   user:
-    token: {token}
+    {user}
 "
         )
     }
