@@ -16,7 +16,6 @@ mod kubernetes;
 mod logging;
 mod model;
 mod net;
-mod notify;
 mod reaper;
 mod report;
 mod settings;

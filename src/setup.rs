@@ -1,17 +1,19 @@
 //! From settings to clients: the one place where the loop is wired to AWS and Kubernetes.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::aws::{Aws, AwsConfig, Ec2};
+use crate::aws::{Aws, AwsConfig, Ec2, publish};
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, Kubernetes, Loader, NodeReader, Venue, rights};
 use crate::net::Deadline;
-use crate::notify;
 use crate::reaper::Reaper;
-use crate::report::Report;
+use crate::report::{Notification, Report};
 use crate::settings::{self, Environment, Settings};
+
+const LONGEST_PUBLISH: Duration = Duration::from_secs(10);
 
 pub type LiveReaper = Reaper<Kubernetes, Ec2>;
 
@@ -53,11 +55,17 @@ impl Setup {
         }
     }
 
-    /// Tells the topic, if there is one, what a run changed.
+    /// Tells the topic, if there is one, what a run changed. A failure blocks nothing: the report says that nobody was told.
     pub async fn announce(&self, reaper: &LiveReaper, report: &mut Report, deadline: Deadline) {
-        if let Some(topic) = &self.settings.notify_topic {
-            let server = reaper.cluster.api.server().unwrap_or_default();
-            notify::announce(&reaper.cloud.0, topic, report, &server, deadline).await;
+        let Some(topic) = &self.settings.notify_topic else { return };
+        let Some(message) = Notification::about(report, &reaper.cluster.api.server().unwrap_or_default()) else {
+            return;
+        };
+        let deadline = deadline.min(Deadline::after(LONGEST_PUBLISH));
+        if let Err(failure) = publish(&reaper.cloud.0, topic, &message.subject, &message.by_protocol(), deadline).await
+        {
+            tracing::warn!("{failure}");
+            report.notes.push(format!("The notification was not sent. {failure}"));
         }
     }
 

@@ -1,6 +1,6 @@
 //! `adopt`: record instances now, by address or by hand.
 
-use super::args::{AdoptOptions, Consent};
+use super::args::{AdoptOptions, Asking};
 use super::command::{Exit, deadline, node_name};
 use super::orders::{Done, carry_out};
 use super::provider_id;
@@ -9,7 +9,8 @@ use super::terminal::{self, Table};
 use crate::decide::{MEND_PROVIDER_ID, Order, Wish};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, Identity, Node, Placement, Source};
-use crate::reaper::{Case, Cloud, Cluster, Request, Scope};
+use crate::reaper::{Cloud, Cluster, Request, Scope};
+use crate::report::Case;
 use crate::setup::{LiveReaper, Setup};
 use crate::text::count;
 
@@ -19,7 +20,7 @@ pub async fn run(setup: &Setup, options: &AdoptOptions) -> Result<Exit, Failure>
     let reaper = setup.reaper()?;
     let only = options.node.as_deref().map(node_name).transpose()?;
     let exit = match only.zip(options.instance.as_deref()) {
-        Some((name, instance)) => by_hand(setup, &reaper, name, instance, options.consent).await?,
+        Some((name, instance)) => by_hand(setup, &reaper, name, instance, options.asking).await?,
         None if reaper.settings.vpcs.is_empty() && options.set_provider_id => Exit::Success,
         None if reaper.settings.vpcs.is_empty() => {
             return Err(usage(
@@ -30,7 +31,7 @@ pub async fn run(setup: &Setup, options: &AdoptOptions) -> Result<Exit, Failure>
         None => by_address(&reaper).await?,
     };
     if exit == Exit::Success && options.set_provider_id {
-        return provider_id::fill(setup, &reaper, only, options.consent).await;
+        return provider_id::fill(setup, &reaper, only, options.asking).await;
     }
     Ok(exit)
 }
@@ -74,13 +75,7 @@ fn result(case: &Case) -> Option<String> {
     })
 }
 
-async fn by_hand(
-    setup: &Setup,
-    reaper: &LiveReaper,
-    name: &str,
-    typed: &str,
-    consent: Consent,
-) -> Result<Exit, Failure> {
+async fn by_hand(setup: &Setup, reaper: &LiveReaper, name: &str, typed: &str, asking: Asking) -> Result<Exit, Failure> {
     let placement = Placement::parse(typed.trim())
         .ok_or_else(|| usage("INSTANCE is not an instance id", "Give i- and 8 or 17 hex digits, or aws:///ZONE/ID"))?;
     let node = adoptable_node(reaper, name).await?;
@@ -109,7 +104,7 @@ async fn by_hand(
         return terminal::print(&format!("node/{name} would be adopted as {id} (dry run)\n")).map(|()| Exit::Success);
     }
     if let Some(doubt) = doubt
-        && !confirm(&reaper.cluster.api, &format!("{doubt} Adopt it?"), consent).await
+        && !confirm(&reaper.cluster.api, &format!("{doubt} Adopt it?"), asking).await
     {
         return Ok(Exit::Declined);
     }

@@ -62,7 +62,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  ec2-node-reaper sweep\n  ec2-node-reaper sweep --yes --max-wait 5m")]
     Sweep {
         #[command(flatten)]
-        consent: Consent,
+        asking: Asking,
         #[command(flatten)]
         format: Format,
     },
@@ -76,7 +76,7 @@ pub enum Command {
         #[arg(long)]
         stop: bool,
         #[command(flatten)]
-        consent: Consent,
+        asking: Asking,
     },
     /// Run an event through the Lambda's handler. This writes, unless --dry-run is given
     #[command(
@@ -106,7 +106,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  ec2-node-reaper prune --vpc vpc-0a1b2c3d")]
     Prune {
         #[command(flatten)]
-        consent: Consent,
+        asking: Asking,
     },
     /// On a kubeadm server: remove the etcd member that a terminated server left behind
     #[command(after_help = "Example:\n  sudo -E ec2-node-reaper etcd-prune --kubeconfig /etc/kubernetes/admin.conf")]
@@ -115,7 +115,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  ec2-node-reaper cleanup --dry-run")]
     Cleanup {
         #[command(flatten)]
-        consent: Consent,
+        asking: Asking,
     },
     /// Print shell completions
     #[command(after_help = "Example:\n  source <(ec2-node-reaper completions bash)")]
@@ -150,7 +150,7 @@ pub struct EtcdOptions {
     #[arg(long, value_name = "PATH", default_value = "/etc/kubernetes/pki/etcd/healthcheck-client.key")]
     pub key: PathBuf,
     #[command(flatten)]
-    pub consent: Consent,
+    pub asking: Asking,
 }
 
 #[derive(Args)]
@@ -164,11 +164,11 @@ pub struct AdoptOptions {
     #[arg(long)]
     pub set_provider_id: bool,
     #[command(flatten)]
-    pub consent: Consent,
+    pub asking: Asking,
 }
 
 #[derive(Args, Clone, Copy)]
-pub struct Consent {
+pub struct Asking {
     /// Do not ask
     #[arg(short, long)]
     pub yes: bool,

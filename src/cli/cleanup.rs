@@ -1,6 +1,6 @@
 //! `cleanup`: take our taint and annotations off the Nodes inside the selector.
 
-use super::args::Consent;
+use super::args::Asking;
 use super::command::{Exit, deadline};
 use super::orders::{Done, carry_out};
 use super::question::confirm;
@@ -10,7 +10,7 @@ use crate::failure::Failure;
 use crate::setup::Setup;
 use crate::text::count;
 
-pub async fn run(setup: &Setup, consent: Consent) -> Result<Exit, Failure> {
+pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
     let cluster = setup.cluster();
     let mut nodes = cluster.selected_nodes(deadline(&setup.settings)).await?;
     nodes.retain(|node| node.annotated || node.has_our_taint());
@@ -31,7 +31,7 @@ pub async fn run(setup: &Setup, consent: Consent) -> Result<Exit, Failure> {
         "Stop the function first: the mismatch annotation protects live Nodes from it. Clean {}?",
         count(nodes.len(), "Node")
     );
-    if !confirm(&cluster.api, &question, consent).await {
+    if !confirm(&cluster.api, &question, asking).await {
         return Ok(Exit::Declined);
     }
     let mut exit = Exit::Success;

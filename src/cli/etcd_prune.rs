@@ -33,7 +33,7 @@ pub async fn run(setup: &Setup, options: &EtcdOptions) -> Result<Exit, Failure> 
     if !confirm(
         &reaper.cluster.api,
         &format!("Remove {label} from etcd? It cannot rejoin with its old data."),
-        options.consent,
+        options.asking,
     )
     .await
     {

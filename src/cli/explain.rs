@@ -6,11 +6,10 @@ use super::command::{Exit, deadline};
 use super::history::History;
 use super::plan;
 use super::terminal::{self, Table};
-use crate::decide::outlook;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, Identity, InstanceId, Lease, Node};
-use crate::reaper::{Case, Cluster, Request, Scope};
-use crate::report::Report;
+use crate::reaper::{Cluster, Request, Scope};
+use crate::report::{Case, Report, outlook};
 use crate::setup::{LiveReaper, Setup};
 use crate::text::{count, span};
 
@@ -39,7 +38,7 @@ pub async fn run(wanted: &str, setup: &Setup) -> Result<Exit, Failure> {
 async fn by_name(name: &str, reaper: &LiveReaper) -> Result<Exit, Failure> {
     let (scope, settings) = (Scope::Node(name.into()), &reaper.settings);
     let outcome = reaper.run(Request::plan(scope.clone(), deadline(settings))).await;
-    let report = Report::new(&scope, &outcome, settings);
+    let report = Report::new(&outcome, settings);
     let Some(cases) = &outcome.cases else { return Ok(plan::exit_for(&report)) };
     let history = History::of_name(reaper, name).await;
     let Some((case, entry)) = cases.first().zip(report.nodes.first()) else {

@@ -26,7 +26,7 @@ use clap::{CommandFactory, Parser};
 use crate::decide::Stopped;
 use crate::doctor::{self, Checkup, Status};
 use crate::failure::{Failure, Kind};
-use crate::function::{Answer, Handler, PAYLOAD_LIMIT, Trigger};
+use crate::function::{Handler, PAYLOAD_LIMIT, Reply, Trigger};
 use crate::kubernetes::Venue;
 use crate::net::Deadline;
 use crate::settings::{self, Environment, KubeconfigSource, Settings};
@@ -49,19 +49,17 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
     match &cli.command {
         Command::Plan { all, format } => plan::run(&setup.await?, *all, format.output).await,
         Command::Explain { node } => explain::run(node_name(node)?, &setup.await?).await,
-        Command::Sweep { consent, format } => sweep::run(&setup.await?, *consent, format.output).await,
-        Command::Release { node, stop, consent } => {
-            release::run(&setup.await?, node_name(node)?, *stop, *consent).await
-        }
+        Command::Sweep { asking, format } => sweep::run(&setup.await?, *asking, format.output).await,
+        Command::Release { node, stop, asking } => release::run(&setup.await?, node_name(node)?, *stop, *asking).await,
         Command::Invoke { file } => invoke(&read_event(file)?, setup.await).await,
         Command::Doctor { format } => {
             show_checkup(&doctor::examine(setup.await.as_ref(), Deadline::after(WORKING_TIME)).await, format.output)
         }
         Command::Kubeconfig(options) => kubeconfig::run(&setup.await?, options).await,
         Command::Adopt(options) => adopt::run(&setup.await?, options).await,
-        Command::Prune { consent } => prune::run(&setup.await?, *consent).await,
+        Command::Prune { asking } => prune::run(&setup.await?, *asking).await,
         Command::EtcdPrune(options) => etcd_prune::run(&setup.await?, options).await,
-        Command::Cleanup { consent } => cleanup::run(&setup.await?, *consent).await,
+        Command::Cleanup { asking } => cleanup::run(&setup.await?, *asking).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "ec2-node-reaper", &mut script);
@@ -119,8 +117,8 @@ fn read_event(file: &Path) -> Result<Vec<u8>, Failure> {
 async fn invoke(payload: &[u8], setup: Result<Setup, Failure>) -> Result<Exit, Failure> {
     let deadline = setup.as_ref().map_or(Deadline::after(WORKING_TIME), |setup| deadline(&setup.settings));
     match Handler::new(setup, Venue::Workstation).handle(payload, deadline).await? {
-        Answer::Checkup(checkup) => show_checkup(&checkup, Output::Json),
-        Answer::Report(report) => terminal::print_json(&report).map(|()| plan::exit_for(&report)),
+        Reply::Checkup(checkup) => show_checkup(&checkup, Output::Json),
+        Reply::Report(report) => terminal::print_json(&report).map(|()| plan::exit_for(&report)),
     }
 }
 

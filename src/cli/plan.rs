@@ -8,8 +8,8 @@ use super::terminal::{self, Table, Tone};
 use crate::decide::{ClaimFate, Disposition, MEND_PROVIDER_ID, Reason, TURN_ADOPTION_ON};
 use crate::failure::Failure;
 use crate::model::{Change, Evidence, Identity};
-use crate::reaper::{Case, Outcome, Request, Scope};
-use crate::report::{NodeReport, Report, consequences};
+use crate::reaper::{Request, Scope};
+use crate::report::{Case, NodeReport, Outcome, Report, consequences};
 use crate::settings::Settings;
 use crate::setup::Setup;
 use crate::text::{count, printable, span};
@@ -18,8 +18,8 @@ pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failu
     let settings = Settings { dry_run: true, ..setup.settings.clone() };
     let outcome = setup.reaper()?.run(Request::plan(Scope::Sweep, deadline(&settings))).await;
     let report = match all {
-        true => Report::listing(&Scope::Sweep, &outcome, &settings, |_| true),
-        false => Report::new(&Scope::Sweep, &outcome, &settings),
+        true => Report::listing(&outcome, &settings, |_| true),
+        false => Report::new(&outcome, &settings),
     };
     if output == Output::Json {
         terminal::print_json(&report)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::args::Consent;
+use super::args::Asking;
 use super::command::{Exit, deadline};
 use super::orders::{Done, carry_out};
 use super::question::confirm;
@@ -44,7 +44,7 @@ struct Gaps {
     labels: BTreeMap<&'static str, String>,
 }
 
-pub async fn fill(setup: &Setup, reaper: &LiveReaper, only: Option<&str>, consent: Consent) -> Result<Exit, Failure> {
+pub async fn fill(setup: &Setup, reaper: &LiveReaper, only: Option<&str>, asking: Asking) -> Result<Exit, Failure> {
     let gaps = find_gaps(reaper, only).await?;
     if gaps.is_empty() {
         return terminal::print("No adopted Node lacks a providerID or a label.\n").map(|()| Exit::Success);
@@ -62,7 +62,7 @@ pub async fn fill(setup: &Setup, reaper: &LiveReaper, only: Option<&str>, consen
     if !confirm(
         &reaper.cluster.api,
         &format!("A providerID can never be changed. Update {}?", count(gaps.len(), "Node")),
-        consent,
+        asking,
     )
     .await
     {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use jiff::Timestamp;
 
-use super::args::Consent;
+use super::args::Asking;
 use super::command::{Exit, SILENCE_WAIT, deadline};
 use super::question::confirm;
 use super::terminal::{self, Table};
@@ -12,17 +12,17 @@ use super::{explain, plan};
 use crate::decide::{Order, Proof, Reason, Wish};
 use crate::failure::Failure;
 use crate::model::{Change, Node};
-use crate::reaper::{Case, Cluster, Request, Scope};
-use crate::report::Report;
+use crate::reaper::{Cluster, Request, Scope};
+use crate::report::{Case, Report};
 use crate::setup::Setup;
 use crate::text::{count, span};
 
-pub async fn run(setup: &Setup, consent: Consent) -> Result<Exit, Failure> {
+pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
     let (reaper, settings) = (setup.reaper()?, &setup.settings);
     let scope = orders(reaper.cluster.list_nodes(deadline(settings)).await?);
     let planned =
         reaper.run(Request { max_wait: SILENCE_WAIT, ..Request::plan(scope.clone(), deadline(settings)) }).await;
-    if let Some(failure) = Report::new(&scope, &planned, settings).errors.first() {
+    if let Some(failure) = Report::new(&planned, settings).errors.first() {
         return Err(Failure { message: format!("{failure} Nothing was deleted."), ..failure.clone() });
     }
     let cases = planned.cases.iter().flatten().filter(|case| !case.gone);
@@ -35,7 +35,7 @@ pub async fn run(setup: &Setup, consent: Consent) -> Result<Exit, Failure> {
         terminal::note("This is a dry run, so nothing was changed.");
         return Ok(Exit::Success);
     }
-    if !confirm(&reaper.cluster.api, &format!("Delete {}?", count(due.len(), "Node")), consent).await {
+    if !confirm(&reaper.cluster.api, &format!("Delete {}?", count(due.len(), "Node")), asking).await {
         return Ok(Exit::Declined);
     }
     let (scope, done) = (orders(due.iter().map(|case| Node::clone(&case.node))), Cell::new(0));
@@ -46,7 +46,7 @@ pub async fn run(setup: &Setup, consent: Consent) -> Result<Exit, Failure> {
     let request = Request::new(scope.clone(), SILENCE_WAIT, deadline(settings));
     let outcome =
         reaper.run(Request { permit: &|_, change| *change == Change::Delete, on_applied: &progress, ..request }).await;
-    let mut report = Report::new(&scope, &outcome, settings);
+    let mut report = Report::new(&outcome, settings);
     setup.announce(&reaper, &mut report, deadline(settings)).await;
     let changed: Vec<_> = outcome.cases.iter().flatten().filter(|case| case.refusal.is_some()).collect();
     terminal::print(&format!("{}Deleted {} of {}.\n", left_out(&changed), report.deleted, count(due.len(), "Node")))?;

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use super::args::Consent;
+use super::args::Asking;
 use super::terminal::{note, tell};
 use crate::aws::account;
 use crate::kubernetes::Api;
@@ -13,8 +13,8 @@ use crate::text::printable;
 /// A call gets a third of this. The account is a courtesy, and not worth a longer wait.
 const PATIENCE: Duration = Duration::from_secs(9);
 
-pub async fn confirm(api: &Api, question: &str, consent: Consent) -> bool {
-    if consent.yes {
+pub async fn confirm(api: &Api, question: &str, asking: Asking) -> bool {
+    if asking.yes {
         return true;
     }
     note(&format!("{}.", target(api).await));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::args::Consent;
+use super::args::Asking;
 use super::command::{Exit, SILENCE_WAIT, deadline};
 use super::question::confirm;
 use super::{explain, terminal};
@@ -10,8 +10,8 @@ use crate::decide::{Order, Wish};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, Instance, Node, State};
 use crate::net::Deadline;
-use crate::reaper::{Case, Cloud, Cluster, Request, Scope};
-use crate::report::{Report, consequences};
+use crate::reaper::{Cloud, Cluster, Request, Scope};
+use crate::report::{Case, Report, consequences};
 use crate::setup::{LiveReaper, Setup};
 use crate::text::span;
 
@@ -19,7 +19,7 @@ use crate::text::span;
 const LONGEST_STOP: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_secs(2);
 
-pub async fn run(setup: &Setup, name: &str, stop: bool, consent: Consent) -> Result<Exit, Failure> {
+pub async fn run(setup: &Setup, name: &str, stop: bool, asking: Asking) -> Result<Exit, Failure> {
     let reaper = setup.reaper()?;
     let shown = reaper.cluster.node(name, deadline(&setup.settings)).await?;
     let shown = shown.ok_or_else(|| no_such_node(name))?;
@@ -42,7 +42,7 @@ pub async fn run(setup: &Setup, name: &str, stop: bool, consent: Consent) -> Res
             return terminal::print(&format!("node/{name} would be {what} (dry run)\n")).map(|()| Exit::Success);
         }
         // The first yes covers the release that follows the stop, unless that turns out to carry a new risk.
-        if (!stopped_here || risk.is_some()) && !agrees(&reaper, name, &change, risk, consent).await {
+        if (!stopped_here || risk.is_some()) && !agrees(&reaper, name, &change, risk, asking).await {
             return Ok(Exit::Declined);
         }
         release.apply(&change).await?;
@@ -76,7 +76,7 @@ impl Release<'_> {
             |_: &Node, change: &Change| agreed.is_some_and(|agreed| change == agreed || change.is_preliminary());
         let request = Request { permit: &permit, ..Request::new(scope.clone(), SILENCE_WAIT, deadline(settings)) };
         let outcome = self.reaper.run(request).await;
-        let mut report = Report::new(&scope, &outcome, settings);
+        let mut report = Report::new(&outcome, settings);
         self.setup.announce(self.reaper, &mut report, deadline(settings)).await;
         if outcome.cases.is_none() {
             outcome.failures.first().cloned().map_or(Ok(()), Err)?;
@@ -115,11 +115,11 @@ fn risk(case: &Case, change: &Change) -> Option<String> {
     }
 }
 
-async fn agrees(reaper: &LiveReaper, name: &str, change: &Change, risk: Option<String>, consent: Consent) -> bool {
+async fn agrees(reaper: &LiveReaper, name: &str, change: &Change, risk: Option<String>, asking: Asking) -> bool {
     risk.iter().for_each(|risk| terminal::note(risk));
     let action = if *change == Change::Release { "Release" } else { "Stop the instance, and then release" };
     let question = format!("{action} {name}, so that its pods and volumes move to other Nodes?");
-    confirm(&reaper.cluster.api, &question, consent).await
+    confirm(&reaper.cluster.api, &question, asking).await
 }
 
 /// An Auto Scaling group may terminate it before we see it stopped.

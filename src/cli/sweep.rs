@@ -3,21 +3,21 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use super::args::{Consent, Output};
+use super::args::{Asking, Output};
 use super::command::{Exit, deadline};
 use super::question::confirm;
 use super::{plan, terminal};
 use crate::failure::Failure;
 use crate::model::{Change, Node};
-use crate::reaper::{Outcome, Request, Scope};
-use crate::report::Report;
+use crate::reaper::{Request, Scope};
+use crate::report::{Outcome, Report};
 use crate::setup::Setup;
 use crate::text::count;
 
-pub async fn run(setup: &Setup, consent: Consent, output: Output) -> Result<Exit, Failure> {
+pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, Failure> {
     let (reaper, settings) = (setup.reaper()?, &setup.settings);
     let planned = reaper.run(Request::plan(Scope::Sweep, deadline(settings))).await;
-    let mut report = Report::new(&Scope::Sweep, &planned, settings);
+    let mut report = Report::new(&planned, settings);
     let may_wait = settings.max_wait.is_some_and(|wait| wait.is_positive());
     let shown: BTreeMap<&str, Vec<Change>> =
         planned.cases.iter().flatten().map(|case| (case.node.uid.as_str(), plan::shown_changes(case))).collect();
@@ -32,7 +32,7 @@ pub async fn run(setup: &Setup, consent: Consent, output: Output) -> Result<Exit
     if total > 0 && settings.dry_run {
         terminal::note("This is a dry run, so nothing was changed.");
     } else if total > 0 {
-        if !confirm(&reaper.cluster.api, &format!("Make {}?", count(total, "change")), consent).await {
+        if !confirm(&reaper.cluster.api, &format!("Make {}?", count(total, "change")), asking).await {
             return Ok(Exit::Declined);
         }
         let done = Cell::new(0);
@@ -48,7 +48,7 @@ pub async fn run(setup: &Setup, consent: Consent, output: Output) -> Result<Exit
         let request = Request::new(Scope::Sweep, settings.max_wait.unwrap_or_default(), deadline(settings));
         let outcome =
             reaper.run(Request { permit: &permit, on_applied: &progress, is_unattended: false, ..request }).await;
-        report = Report::new(&Scope::Sweep, &outcome, settings);
+        report = Report::new(&outcome, settings);
         setup.announce(&reaper, &mut report, deadline(settings)).await;
         if output == Output::Table {
             terminal::print(&summary(&outcome, &report, done.get(), total, may_wait))?;

@@ -2,25 +2,20 @@
 
 use jiff::Timestamp;
 
-use super::adoption::{Adoption, adoption};
-use super::brief::{Brief, Interest};
-use super::census::absence_rows;
-use super::claims::{Claims, before_delete, claims};
-use super::dossier::{Dossier, Fate};
-use super::eviction::before_release;
-use super::facts::{Facts, Purpose, evidence_of};
-use super::heartbeat::{Heartbeat, heartbeat};
-use super::known::Known;
-use super::order::order_rows;
-use super::question::{Need, Question};
-use super::ready::ready_rows;
-use super::reason::{Proof, Reason};
-use super::rules::Rules;
-use super::table::own_rows;
+use super::brief::Brief;
+use super::facts::{Dossier, Facts, Fate, Known, Need, Purpose, Question, evidence_of};
+use super::orders::order_rows;
+use super::policy::Policy;
+use super::reason::{Reason, undecided};
+use super::rules::adoption::{Adoption, adoption};
+use super::rules::claims::{Claims, before_delete, claims};
+use super::rules::eviction::before_release;
+use super::rules::restore;
+use super::table::table;
 use super::verdict::{Again, Ruling, Verdict};
 use super::warrant::Warrant;
 use crate::failure::Failure;
-use crate::model::{Change, Details, Evidence, Node, State};
+use crate::model::{Change, Evidence, Node};
 
 #[derive(Debug)]
 pub enum Step {
@@ -32,13 +27,13 @@ pub enum Step {
     Unreadable(Failure),
 }
 
-pub fn next(name: &str, brief: &Brief, known: &Known, rules: &Rules, now: Timestamp) -> Step {
+pub fn next(name: &str, brief: &Brief, known: &Known, policy: &Policy, now: Timestamp) -> Step {
     let dossier = known.dossier(name);
     match &dossier.node_read {
         None => Step::Fetch([Question::Node(name.into())].into()),
         Some(Err(failure)) => Step::Unreadable(failure.clone()),
         Some(Ok(())) => {
-            step(&Facts::new(known, dossier, rules, now, Purpose::Verdict), brief).unwrap_or_else(Step::Fetch)
+            step(&Facts::new(known, dossier, policy, now, Purpose::Verdict), brief).unwrap_or_else(Step::Fetch)
         }
     }
 }
@@ -78,100 +73,24 @@ fn with_preliminaries(facts: &Facts, brief: &Brief, ruling: Ruling) -> Result<Ru
 }
 
 /// For reports: what becomes of a Node's claims, as far as the run has looked.
-pub fn claims_of(name: &str, known: &Known, rules: &Rules, now: Timestamp) -> Claims {
-    claims(&Facts::new(known, known.dossier(name), rules, now, Purpose::Verdict)).unwrap_or(Ok(Vec::new()))
+pub fn claims_of(name: &str, known: &Known, policy: &Policy, now: Timestamp) -> Claims {
+    claims(&Facts::new(known, known.dossier(name), policy, now, Purpose::Verdict)).unwrap_or(Ok(Vec::new()))
 }
 
 fn ruling(facts: &Facts, brief: &Brief) -> Result<Ruling, Need> {
-    let node = facts.node;
+    let standing = Ruling::from(undecided(facts.node));
     if let Some(order) = &brief.order {
         return order_rows(facts, order);
     }
-    if node.has_our_taint() && (node.is_ready() || node.mismatch.is_some()) && is_untried(facts, &Change::Restore) {
-        return Ok(Ruling::from(undecided(node)).making(Change::Restore));
+    if restore::is_due_at_once(facts) {
+        return Ok(standing.making(Change::Restore));
     }
-    let mut ruling = match if brief.adopt { adoption(facts)? } else { Adoption::NotConcerned } {
-        Adoption::Matched(instance) => Ruling::from(undecided(node)).making(Change::Adopt(instance)),
-        Adoption::Failed(failure) => table(facts, brief.interest)?.failing(Some(&failure)),
+    Ok(match if brief.adopt { adoption(facts)? } else { Adoption::NotConcerned } {
         Adoption::NotConcerned => table(facts, brief.interest)?,
-        Adoption::Refused(refusal) => {
-            let mut ruling = table(facts, brief.interest)?;
-            ruling.verdict.refusal = Some(refusal);
-            ruling
-        }
-    };
-    if node.has_our_taint() {
-        ruling = while_tainted(facts, ruling)?;
-    }
-    Ok(if undecided(node) == Reason::Finalizing { while_finalizing(node, ruling) } else { ruling })
-}
-
-/// Its delete is under way, but while a finalizer holds the Node, its volumes stay where they are.
-fn while_finalizing(node: &Node, Ruling { verdict, change }: Ruling) -> Ruling {
-    let holds_volumes = node.volumes_attached > 0 && node.release_taint().is_none();
-    let may_be_alive = matches!(verdict.reason, Reason::Ready | Reason::KubeletAlive { .. });
-    let again = if holds_volumes || may_be_alive { verdict.again } else { Again::NotInThisRun };
-    let change = change.filter(|change| match change {
-        Change::Delete => false,
-        Change::Release => holds_volumes,
-        _ => true,
-    });
-    Ruling { verdict: Verdict { reason: Reason::Finalizing, again, ..verdict }, change }
-}
-
-fn is_untried(facts: &Facts, change: &Change) -> bool {
-    matches!(facts.dossier.fate(change), None | Some(Fate::Applied))
-}
-
-fn table(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
-    let node = facts.node;
-    let standing = Ruling::from(undecided(node));
-    if node.instance().is_none() {
-        return Ok(standing);
-    }
-    if node.mismatch.is_some() {
-        if node.is_ready() && interest == Interest::Swept {
-            return Ok(standing);
-        }
-        let evidence = facts.evidence()?;
-        return Ok(standing.making(evidence.alive().map(|_| Change::Unmark)).failing(evidence.failure()));
-    }
-    if node.is_ready() {
-        return ready_rows(facts, interest);
-    }
-    match own_rows(facts)? {
-        Some(ruling) => Ok(ruling),
-        None => absence_rows(facts),
-    }
-}
-
-/// Our taint comes off a machine that turns out to be alive, before any other change.
-fn while_tainted(facts: &Facts, ruling: Ruling) -> Result<Ruling, Need> {
-    let node = facts.node;
-    let stays_off = |live: &Details| matches!(live.state, State::Stopped | State::ShuttingDown);
-    let is_listed = facts.last_heard().and_then(Evidence::alive).is_some_and(|live| !stays_off(live));
-    let is_mismatch = node.mismatch.is_some() || matches!(ruling.verdict.reason, Reason::Mismatch(_));
-    if node.is_ready() || is_listed || is_mismatch {
-        return Ok(ruling.making(Change::Restore));
-    }
-    Ok(match facts.pulse()?.map(|pulse| heartbeat(pulse, node.ready, facts.now)) {
-        Ok(Heartbeat::Beating { .. }) => ruling.making(Change::Restore),
-        Ok(Heartbeat::InDoubt { until }) => ruling.again(Again::Soon(until)),
-        Ok(Heartbeat::Silent { .. }) => ruling,
-        Err(failure) => ruling.failing(Some(failure)),
+        Adoption::Matched(instance) => restore::if_alive(facts, standing.making(Change::Adopt(instance)))?,
+        Adoption::Failed(failure) => table(facts, brief.interest)?.failing(Some(&failure)),
+        Adoption::Refused(refusal) => table(facts, brief.interest)?.refusing(refusal),
     })
-}
-
-/// The reason that a Node has before anything is fetched.
-pub fn undecided(node: &Node) -> Reason {
-    match node.mismatch {
-        _ if !node.in_scope => Reason::Excluded,
-        _ if node.instance().is_none() => Reason::Unmanaged,
-        _ if node.deleting_since.is_some() => Reason::Finalizing,
-        Some(mark) => Reason::Mismatch(Proof::Mark(mark)),
-        None if node.is_ready() => Reason::Ready,
-        None => Reason::Ec2Unknown,
-    }
 }
 
 /// The reason for a Node whose run gives up on this question.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{InstanceId, Mismatch};
+use crate::model::{InstanceId, Mismatch, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -108,5 +108,17 @@ impl Reason {
             | Self::Releasing { until } => Some(*until),
             _ => None,
         }
+    }
+}
+
+/// The reason that a Node has before anything is fetched.
+pub fn undecided(node: &Node) -> Reason {
+    match node.mismatch {
+        _ if !node.in_scope => Reason::Excluded,
+        _ if node.instance().is_none() => Reason::Unmanaged,
+        _ if node.deleting_since.is_some() => Reason::Finalizing,
+        Some(mark) => Reason::Mismatch(Proof::Mark(mark)),
+        None if node.is_ready() => Reason::Ready,
+        None => Reason::Ec2Unknown,
     }
 }

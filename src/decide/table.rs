@@ -1,69 +1,102 @@
-//! The verdict table of docs/safety.md, for a managed Node that is not Ready: the first row that applies wins.
+//! The verdict table of docs/safety.md, top to bottom. The first row that applies decides.
 
-use jiff::Timestamp;
-
-use super::facts::Facts;
-use super::heartbeat::{Heartbeat, Life, heartbeat, life};
-use super::hold::{grace_end, may_release, release_or_delete};
-use super::question::Need;
-use super::reason::Reason;
-use super::rules::Stopped;
+use super::brief::Interest;
+use super::facts::{Facts, Need, Purpose};
+use super::reason::{Proof, Reason};
+use super::rules::census::{self, Absence};
+use super::rules::guards::{Guard, guard};
+use super::rules::hold::{grace_end, may_release, release_or_delete, while_finalizing};
+use super::rules::{ready, restore, stopped};
 use super::verdict::Ruling;
-use super::witness;
-use crate::model::{Change, Details, Evidence, State, StopCause};
+use crate::model::{Change, Evidence};
 
-/// The rows that look at this Node alone. `None` when it is absent, silent and past its grace: what
-/// that is worth depends on the other Nodes.
-pub(super) fn own_rows(facts: &Facts) -> Result<Option<Ruling>, Need> {
+pub(super) fn table(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
+    let node = facts.node;
+    let ruled = |ruling: Ruling| restore::if_alive(facts, ruling);
+    match node.instance() {
+        // 1
+        _ if !node.in_scope => ruled(Reason::Excluded.into()),
+        // 2
+        None => ruled(Reason::Unmanaged.into()),
+        // 3
+        Some(_) if node.deleting_since.is_some() => Ok(while_finalizing(node, ruled(managed_rows(facts, interest)?)?)),
+        Some(_) => ruled(managed_rows(facts, interest)?),
+    }
+}
+
+fn managed_rows(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
+    // 4
+    if let Some(mark) = facts.node.mismatch {
+        let marked = Ruling::from(Reason::Mismatch(Proof::Mark(mark)));
+        if facts.node.is_ready() && interest == Interest::Swept {
+            return Ok(marked);
+        }
+        let evidence = facts.evidence()?;
+        return Ok(marked.making(evidence.alive().map(|_| Change::Unmark)).failing(evidence.failure()));
+    }
+    // 5
+    if facts.node.is_ready() {
+        return ready::look(facts, interest);
+    }
+    own_rows(facts)?.map_or_else(|| absence_rows(facts), Ok)
+}
+
+/// The rows that look at this Node alone. `None` when it is absent, silent and past its grace.
+fn own_rows(facts: &Facts) -> Result<Option<Ruling>, Need> {
     let evidence = facts.evidence()?;
-    let is_settled_by_ec2 = match evidence {
-        Evidence::Unknown(failure) => return Ok(Some(Ruling::from(Reason::Ec2Unknown).failing(Some(failure)))),
-        Evidence::Alive(live) => {
-            !(is_to_be_released(facts, live) || (live.state == State::Stopped && facts.node.has_our_taint()))
+    match evidence {
+        // 6
+        Evidence::Unknown(failure) => return Ok(Some(Ruling::failed(Reason::Ec2Unknown, failure))),
+        // 7
+        Evidence::Alive(live) if !stopped::is_to_be_released(facts, live) && !stopped::is_released(facts, live) => {
+            return Ok(Some(Reason::InstanceAlive.into()));
         }
-        Evidence::Terminated | Evidence::Absent => false,
-    };
-    if is_settled_by_ec2 {
-        return Ok(Some(Reason::InstanceAlive.into()));
+        _ => {}
     }
-    if let Some(guard) = guards(facts, evidence)? {
-        return Ok(Some(guard));
-    }
-    let (release, until) = (may_release(facts).then_some(Change::Release), grace_end(facts));
-    Ok(Some(match evidence {
-        Evidence::Alive(live) => {
-            Ruling::from(Reason::Stopped).making(release.filter(|_| is_to_be_released(facts, live)))
+    let (release, grace_end) = (may_release(facts).then_some(Change::Release), grace_end(facts));
+    let in_grace = Ruling::from(Reason::InGrace { until: grace_end });
+    Ok(Some(match (guard(facts, evidence)?, evidence) {
+        // 8
+        (Some(Guard::LeaseUnread(failure)), _) => Ruling::failed(Reason::LeaseUnknown, &failure),
+        // 9, and the look-up behind it
+        (Some(Guard::Mismatch(proof)), _) => Reason::Mismatch(proof).into(),
+        (Some(Guard::Outlived(mark, failure)), _) => Ruling::marking(mark).failing(failure.as_ref()),
+        (Some(Guard::HoldersUnread(failure)), _) => Ruling::failed(Reason::Ec2Unknown, &failure),
+        // 10
+        (Some(Guard::Beating { until } | Guard::InDoubt { until }), _) => Reason::KubeletAlive { until }.into(),
+        // 11
+        (None, Evidence::Alive(live)) => {
+            Ruling::from(Reason::Stopped).making(release.filter(|_| stopped::is_to_be_released(facts, live)))
         }
-        Evidence::Terminated if facts.now < until => Ruling::from(Reason::InGrace { until }).making(release),
-        Evidence::Terminated => release_or_delete(facts, Reason::Terminated)?,
-        _ if facts.now < until => Reason::InGrace { until }.into(),
-        _ => return Ok(None),
+        // 12
+        (None, Evidence::Terminated) if facts.now < grace_end => in_grace.making(release),
+        (None, _) if facts.now < grace_end => in_grace,
+        // 13
+        (None, Evidence::Terminated) => release_or_delete(facts, Reason::Terminated)?,
+        (None, _) => return Ok(None),
     }))
 }
 
-/// A hibernated machine resumes its old processes, so only a stop that wiped memory counts.
-pub(super) fn is_to_be_released(facts: &Facts, live: &Details) -> bool {
-    facts.rules.stopped == Stopped::Release
-        && (&live.state, live.stop_cause) == (&State::Stopped, StopCause::WipedMemory)
-        && may_release(facts)
-}
-
-/// What stands between EC2's word and any harm to the Node. `None` when nothing does.
-pub(super) fn guards(facts: &Facts, evidence: &Evidence) -> Result<Option<Ruling>, Need> {
-    witness::summon(facts)?;
-    let pulse = match facts.pulse()? {
-        Ok(pulse) => pulse,
-        Err(failure) => return Ok(Some(Ruling::from(Reason::LeaseUnknown).failing(Some(failure)))),
-    };
-    let (silent_since, alive_until) = match heartbeat(pulse, facts.node.ready, facts.now) {
-        Heartbeat::Silent { since } => (since, None),
-        Heartbeat::Beating { until } | Heartbeat::InDoubt { until } => (Timestamp::MIN, Some(until)),
-    };
-    let testimony = witness::testimony(facts, evidence, silent_since)?;
-    Ok(match (testimony, life(facts, evidence, pulse)) {
-        (Ok(Some(proof)), _) => Some(Reason::Mismatch(proof).into()),
-        (testimony, Life::Proven(mark)) => Some(Ruling::marking(mark).failing(testimony.err().as_ref())),
-        (Err(failure), _) => Some(Ruling::from(Reason::Ec2Unknown).failing(Some(&failure))),
-        (Ok(None), _) => alive_until.map(|until| Reason::KubeletAlive { until }.into()),
+/// What "absent" is worth depends on the other Nodes.
+fn absence_rows(facts: &Facts) -> Result<Ruling, Need> {
+    // 14
+    if let Err(failure) = facts.for_purpose(Purpose::Census).node_list_since(grace_end(facts))? {
+        return Ok(Ruling::failed(Reason::NodesUnknown, failure));
+    }
+    let census = census::census(facts, own_rows)?;
+    let (forgotten, limit) = (census::forgotten_with(facts, &census), facts.policy.forgotten_limit);
+    Ok(match census::absence(facts, &census) {
+        Absence::Unanswered(failure) => Ruling::failed(Reason::Ec2Unknown, &failure),
+        // 15
+        Absence::Blind(blindness) => Reason::Ec2Blind(blindness).into(),
+        // 16
+        Absence::Unproven { doubt, until } => Reason::Unproven { doubt, until }.into(),
+        // 17
+        Absence::Proven { .. } if forgotten > limit => Reason::OverLimit { forgotten, limit }.into(),
+        // 18
+        Absence::Proven { since } => {
+            census::confirm(facts, &census, since)?;
+            release_or_delete(facts, Reason::Forgotten)?
+        }
     })
 }

@@ -50,6 +50,10 @@ impl From<Reason> for Ruling {
 }
 
 impl Ruling {
+    pub fn failed(reason: Reason, failure: &Failure) -> Self {
+        Self::from(reason).failing(Some(failure))
+    }
+
     pub fn marking(mark: Mismatch) -> Self {
         Self::from(Reason::Mismatch(Proof::Mark(mark))).making(Change::Mark(mark))
     }
@@ -60,6 +64,11 @@ impl Ruling {
 
     pub fn failing(mut self, failure: Option<&Failure>) -> Self {
         self.verdict.failure = self.verdict.failure.or(failure.cloned());
+        self
+    }
+
+    pub fn refusing(mut self, why: &'static str) -> Self {
+        self.verdict.refusal = Some(why);
         self
     }
 

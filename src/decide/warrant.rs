@@ -4,10 +4,9 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 
-use super::claims::claims;
 use super::facts::{Facts, evidence_of};
-use super::follow_up::{FollowUp, follow_ups};
 use super::reason::Reason;
+use super::rules::claims::{Claims, claims};
 use crate::model::{Change, Evidence, Lease, Node, Object, Pod};
 
 #[derive(Clone, Debug)]
@@ -23,8 +22,8 @@ pub struct Terms {
     pub reason: Reason,
     pub evidence: Option<Evidence>,
     pub lease: Option<Lease>,
-    /// What a delete leaves for a person.
-    pub follow_ups: Vec<FollowUp>,
+    /// For a delete: what became of the claims that are pinned to the Node.
+    pub claims: Claims,
     pub issued: Timestamp,
     /// From then on a fact behind it is stale, and the write must not be sent.
     pub expires: Timestamp,
@@ -36,7 +35,7 @@ impl Warrant {
         let listed = facts.dossier.pods.iter().flat_map(|pods| &pods.fact);
         Self(Rc::new(Terms {
             pods: listed.filter(|pod| change.objects().contains(&pod.object)).cloned().collect(),
-            follow_ups: claims.map(|claims| follow_ups(facts.node, &claims)).unwrap_or_default(),
+            claims: claims.unwrap_or(Ok(Vec::new())),
             change,
             node: facts.dossier.node.fact.clone(),
             reason,

@@ -6,7 +6,7 @@ use super::checkup::{Checks, Checkup, Status};
 use super::confinement::{check_kill_switch, check_policy, check_privilege};
 use super::nodes::{check_nodes, check_vpc};
 use crate::aws::probe_topic;
-use crate::decide::{Release, Stopped};
+use crate::decide::{ReleaseMode, Stopped};
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, Right};
 use crate::model::{Evidence, Instance, InstanceId};
@@ -65,7 +65,7 @@ fn check_settings(checks: &mut Checks, settings: &Settings) {
         " This is a dry run: unset REAPER_DRY_RUN to let it act."
     } else if settings.adopt && settings.vpcs.is_empty() {
         " Adoption is on, but matches no address until REAPER_VPC is set."
-    } else if (settings.stopped, settings.release) == (Stopped::Release, Release::Off) {
+    } else if (settings.stopped, settings.release) == (Stopped::Release, ReleaseMode::Off) {
         " REAPER_STOPPED=release does nothing while REAPER_RELEASE is off."
     } else {
         ""

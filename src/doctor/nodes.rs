@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::checkup::{Checks, Status};
 use crate::model::{Evidence, Identity};
 use crate::net::Deadline;
-use crate::reaper::{Case, Cloud, Request, Scope};
+use crate::reaper::{Cloud, Request, Scope};
+use crate::report::Case;
 use crate::setup::LiveReaper;
 use crate::text::count;
 

@@ -27,7 +27,7 @@ pub struct Handler {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub enum Answer {
+pub enum Reply {
     Report(Report),
     Checkup(Checkup),
 }
@@ -38,19 +38,19 @@ impl Handler {
         Self { setup, reaper, venue }
     }
 
-    pub async fn handle(&self, payload: &[u8], deadline: Deadline) -> Result<Answer, Failure> {
+    pub async fn handle(&self, payload: &[u8], deadline: Deadline) -> Result<Reply, Failure> {
         let (scope, note) =
             match Trigger::parse(payload, self.setup.as_ref().map_or(Stopped::Keep, |setup| setup.settings.stopped))? {
-                Trigger::Doctor => return Ok(Answer::Checkup(doctor::examine(self.setup.as_ref(), deadline).await)),
+                Trigger::Doctor => return Ok(Reply::Checkup(doctor::examine(self.setup.as_ref(), deadline).await)),
                 Trigger::Run { scope, note } => (scope, note),
             };
         let reaper = self.reaper.as_ref().map_err(Clone::clone)?;
         let max_wait = reaper.settings.max_wait.unwrap_or(default_wait(self.venue, &scope));
         let mut outcome = reaper.run(Request::new(scope.clone(), max_wait, deadline)).await;
         outcome.notes.extend(note.inspect(|note| tracing::warn!("{note}")));
-        let mut report = Report::new(&scope, &outcome, &reaper.settings);
+        let mut report = Report::new(&outcome, &reaper.settings);
         self.setup.as_ref().map_err(Clone::clone)?.announce(reaper, &mut report, deadline).await;
-        Ok(Answer::Report(report))
+        Ok(Reply::Report(report))
     }
 
     pub fn credential_expiry(&self) -> Option<jiff::Timestamp> {

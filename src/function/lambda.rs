@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::value::RawValue;
 
-use super::handler::{Answer, Handler};
+use super::handler::{Handler, Reply};
 use super::metrics;
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::Venue;
@@ -47,12 +47,12 @@ async fn invoke(
     log: &LambdaLog,
     function: &str,
     event: LambdaEvent<Box<RawValue>>,
-) -> Result<Answer, Failure> {
+) -> Result<Reply, Failure> {
     let deadline = Deadline::after(time_left(event.context.deadline, Timestamp::now())).with_margin(REPORT_MARGIN);
     let mut answer = handler.handle(event.payload.get().as_bytes(), deadline).await?;
     match &mut answer {
-        Answer::Checkup(checkup) => log.document("doctor", checkup, checkup.ok),
-        Answer::Report(report) => {
+        Reply::Checkup(checkup) => log.document("doctor", checkup, checkup.ok),
+        Reply::Report(report) => {
             for line in metrics::embedded(report, handler.credential_expiry(), function, Timestamp::now()) {
                 log.always(line);
             }

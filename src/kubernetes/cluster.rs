@@ -17,7 +17,8 @@ use crate::decide::Warrant;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Claim, Lease, Node, Object, Pod, Volume};
 use crate::net::Deadline;
-use crate::reaper::{Cluster, Notice, Written};
+use crate::reaper::{Cluster, Written};
+use crate::report::Notice;
 
 pub const COMPONENT: &str = "ec2-node-reaper";
 /// Events about cluster-wide objects live in the default namespace.

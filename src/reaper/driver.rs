@@ -20,7 +20,7 @@ use super::ledger::Ledger;
 use super::ports::{Cloud, Cluster, Written};
 use super::request::ChangeHook;
 use super::task::Task;
-use crate::decide::{Answer, Fate, Known, Need, Question, Rules, Step, Verdict, Warrant};
+use crate::decide::{Answer, Fate, Known, Need, Policy, Question, Step, Verdict, Warrant};
 use crate::decide::{next, unanswered, undecided, urgency};
 use crate::failure::Failure;
 use crate::model::{Seen, later};
@@ -30,7 +30,7 @@ const LONGEST_PARKING: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Driver<'a, K, E> {
     pub sources: &'a Sources<'a, K, E>,
-    pub rules: &'a Rules,
+    pub policy: &'a Policy,
     pub permit: ChangeHook<'a, bool>,
     pub known: Known,
     pub tasks: Vec<Task>,
@@ -129,7 +129,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
             self.known.attempted(name, change, Fate::Applied);
         }
         let is_over = self.known.dossier(name).gone || self.ledger.deletion(name).is_some();
-        (!is_over).then(|| next(name, brief, &self.known, self.rules, self.now()))
+        (!is_over).then(|| next(name, brief, &self.known, self.policy, self.now()))
     }
 
     fn advance(&mut self, task: usize) {
@@ -162,7 +162,6 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
 
     /// Asks each task afresh, since what it needs may have changed while it was parked.
     fn launch_batches(&mut self, parked: Vec<usize>) {
-        self.known.reconsider();
         let (mut wanted, mut shared) = (BTreeSet::new(), None::<(Need, bool)>);
         for task in parked {
             let need = match self.step(task) {
@@ -241,7 +240,6 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
             Landing::Batch(questions, answers) => {
                 questions.iter().for_each(|question| _ = self.flow.in_batches.remove(question));
                 self.learn(answers);
-                self.known.reconsider();
                 let awaiting = take(&mut self.flow.awaiting_batch);
                 self.enqueue(awaiting);
             }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::notice::{Notice, log};
 use super::request::ChangeHook;
 use crate::decide::{Dossier, Warrant};
 use crate::model::Change;
+use crate::report::{Notice, log};
 
 pub struct Ledger<'a> {
     applied: BTreeMap<String, Vec<(Warrant, Timestamp)>>,

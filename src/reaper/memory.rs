@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::case::Case;
 use crate::decide::{Known, Trace, evidence_of};
 use crate::model::{Evidence, Identity, InstanceId, Node};
 use crate::net::Deadline;
+use crate::report::Case;
 
 /// One sweep interval: a Node that joined since is the next sweep's business.
 const ROSTER_LIFE: Duration = Duration::from_secs(60);

@@ -1,20 +1,17 @@
 //! The loop that every trigger runs: ask `next` about each Node, fetch what it needs, carry out its warrants.
 
 mod agenda;
-mod case;
+mod closing;
 mod crowd;
 mod driver;
 mod fetch;
 mod ledger;
 mod memory;
-mod notice;
 mod ports;
 mod request;
 mod run;
 mod task;
 
-pub use case::{Case, Outcome};
-pub use notice::Notice;
 pub use ports::{Cloud, Cluster, Written};
 pub use request::{Request, Scope};
 pub use run::Reaper;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use super::Notice;
 use crate::decide::Warrant;
 use crate::failure::Failure;
 use crate::model::{Claim, Details, Evidence, Instance, Lease, Node, Object, Pod, Region, Volume};
 use crate::net::Deadline;
+use crate::report::Notice;
 
 pub trait Cluster {
     /// Called at the start of each run.

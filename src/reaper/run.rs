@@ -10,19 +10,19 @@ use jiff::Timestamp;
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 use super::agenda::Agenda;
-use super::case::{Case, Outcome};
+use super::closing::close;
 use super::crowd::Crowd;
 use super::driver::{Driver, Flow};
 use super::fetch::Sources;
 use super::ledger::Ledger;
 use super::memory::Memory;
-use super::notice::Notice;
 use super::ports::{Cloud, Cluster};
 use super::request::{Request, Scope};
 use super::task::Task;
 use crate::decide::{Brief, Dossier, Interest, Known};
 use crate::failure::Failure;
 use crate::model::{Change, InstanceId, Node};
+use crate::report::{Case, Notice, Outcome};
 use crate::settings::Settings;
 use crate::text::count;
 
@@ -58,7 +58,14 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
             });
         let run = async {
             let started = self.now();
-            let mut outcome = Outcome { started, finished: started, cases: None, failures: vec![], notes: vec![] };
+            let mut outcome = Outcome {
+                trigger: (&request.scope).into(),
+                started,
+                finished: started,
+                cases: None,
+                failures: vec![],
+                notes: vec![],
+            };
             let worked = self.work(&request, notices, &mut outcome).await;
             outcome.failures.extend(worked.err());
             Outcome { finished: self.now(), ..outcome }
@@ -104,10 +111,10 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         let (mut known, roster_life) = (Known::new(when.with(nodes?), cloud.home()), Memory::roster_life());
         let looks = request.scope == Scope::Sweep && self.memory.borrow().look_is_due();
         let tasks = self.open_tasks(request, hinted, looks, &mut known);
-        let rules = settings.rules();
+        let policy = settings.policy();
         let mut driver = Driver {
             sources: &sources,
-            rules: &rules,
+            policy: &policy,
             permit: &|node: &Node, change: &Change| !settings.dry_run && (request.permit)(node, change),
             crowd: if matches!(request.scope, Scope::Event(_)) {
                 Crowd::around(&tasks, &known)
@@ -123,7 +130,6 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         driver.drive().await;
         // Adoption comes last, and what it shows of the cluster can settle another Node's doubt.
         if driver.known.dossiers().any(Dossier::was_adopted) && !stop.has_passed() {
-            driver.known.reconsider();
             driver.drive().await;
         }
 
@@ -131,7 +137,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         let was_cut_short = tasks.iter().any(|task| task.cut_short);
         let cases = outcome
             .cases
-            .insert(tasks.into_iter().map(|task| Case::close(task, &known, &ledger, &rules, self.now())).collect());
+            .insert(tasks.into_iter().map(|task| close(task, &known, &ledger, &policy, self.now())).collect());
         self.memory.borrow_mut().keep(&known, cases, roster_life, self.now());
         if crowd.gathered {
             outcome

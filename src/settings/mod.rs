@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 pub use environment::Environment;
 pub use selector::{Selector, is_dns_name};
 
-use crate::decide::{Release, Rules, Stopped};
+use crate::decide::{Policy, ReleaseMode, Stopped};
 use crate::failure::{Failure, Kind};
 use crate::model::Topic;
 use crate::text::excerpt;
@@ -60,7 +60,7 @@ pub struct Settings {
     pub dry_run: bool,
     pub selector: Selector,
     pub forgotten_limit: usize,
-    pub release: Release,
+    pub release: ReleaseMode,
     pub stopped: Stopped,
     pub notify_topic: Option<Topic>,
     pub evict: bool,
@@ -78,9 +78,9 @@ pub enum KubeconfigSource {
 }
 
 impl Settings {
-    pub fn rules(&self) -> Rules {
+    pub fn policy(&self) -> Policy {
         let Self { grace, release, stopped, forgotten_limit, evict, local_volumes, adopt, .. } = *self;
-        Rules { grace, release, stopped, forgotten_limit, evict, local_volumes, adopt, vpcs: self.vpcs.clone() }
+        Policy { grace, release, stopped, forgotten_limit, evict, local_volumes, adopt, vpcs: self.vpcs.clone() }
     }
 
     pub fn read(environment: &Environment) -> Result<Self, Failure> {
@@ -96,7 +96,7 @@ impl Settings {
             forgotten_limit: env
                 .parse(FORGOTTEN_LIMIT, "a whole number, 0 or more", |text| text.parse().ok())?
                 .unwrap_or(10),
-            release: env.parse(RELEASE, "auto, always or off", |text| text.parse().ok())?.unwrap_or(Release::Auto),
+            release: env.parse(RELEASE, "auto, always or off", |text| text.parse().ok())?.unwrap_or(ReleaseMode::Auto),
             stopped: env.parse(STOPPED, "keep or release", |text| text.parse().ok())?.unwrap_or(Stopped::Keep),
             notify_topic: env.parse(NOTIFY_TOPIC, "the ARN of a standard SNS topic", Topic::parse)?,
             evict: env.flag(EVICT)?,
@@ -191,7 +191,7 @@ mod tests {
         let settings = read(&NAMES.map(|name| (name, " "))).unwrap();
         assert_eq!(settings.grace.as_secs(), 120);
         assert_eq!((settings.max_wait, settings.kubeconfig), (None, None));
-        assert_eq!((settings.forgotten_limit, settings.release), (10, Release::Auto));
+        assert_eq!((settings.forgotten_limit, settings.release), (10, ReleaseMode::Auto));
         assert!(!settings.dry_run && !settings.adopt && settings.vpcs.is_empty());
     }
 
@@ -200,7 +200,7 @@ mod tests {
         let pairs = [("reaper_dry_run", " TRUE\r\n"), (RELEASE, "Off "), (VPC, "VPC-0A1B2C3D , vpc-11111111")];
         let settings = read(&pairs).unwrap();
         assert!(settings.dry_run);
-        assert_eq!(settings.release, Release::Off);
+        assert_eq!(settings.release, ReleaseMode::Off);
         assert_eq!(settings.vpcs, ["vpc-0a1b2c3d", "vpc-11111111"]);
     }
 

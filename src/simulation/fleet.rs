@@ -127,7 +127,7 @@ impl Fleet {
                     had_to_look && !failed.get() && machine.heartbeats() && machine.back_since < started;
             }
         }
-        let report = Report::new(&scope, &outcome, &self.settings);
+        let report = Report::new(&outcome, &self.settings);
         if let Some(failure) = report.failure().filter(|_| !failed.get() && !slowed.get()) {
             world.violations.push(format!("a run failed with no fault: {failure}"));
         }

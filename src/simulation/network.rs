@@ -20,7 +20,8 @@ use crate::model::{
     Volume, keys,
 };
 use crate::net::Deadline;
-use crate::reaper::{Cloud, Cluster, Notice, Written};
+use crate::reaper::{Cloud, Cluster, Written};
+use crate::report::Notice;
 
 /// The longest that a call spends on its way there, and again on its way back.
 const SLOWEST_LEG: u64 = 5;

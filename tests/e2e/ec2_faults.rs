@@ -150,6 +150,15 @@ fn our_taint_comes_off_a_ready_node_before_ec2_is_asked() {
     let world = world();
     world.add(&[NodeSpec::ready("back", &instance_id(1)).released()]);
     let admin = world.admin.clone();
-    world.ec2.hook(move |_| admin.out_of_service_taint("back").map(|_| ec2_error(403, "AskedTooSoon")));
-    world.function().sweep().ok();
+    let (taints, seen_by_ec2) = std::sync::mpsc::channel();
+    world.ec2.hook(move |_| {
+        taints.send(admin.out_of_service_taint("back")).unwrap();
+        Some(ec2_error(403, "UnauthorizedOperation"))
+    });
+
+    let run = world.function().sweep();
+
+    assert_eq!(seen_by_ec2.try_iter().collect::<Vec<_>>(), [None]);
+    assert_eq!(world.admin.out_of_service_taint("back"), None);
+    assert_eq!(run.verdicts()[0], "back keep ready restore");
 }

@@ -5,63 +5,113 @@ use std::path::Path;
 
 use crate::support::project_path;
 
-type Imports = BTreeMap<String, BTreeSet<String>>;
+/// Each file's text, by the path of its module. A folder's own is that of its mod.rs.
+type Sources = BTreeMap<Vec<String>, String>;
 
-fn sources(folder: &Path) -> BTreeMap<String, String> {
-    let mut found = BTreeMap::new();
+fn sources(folder: &Path, module: &[String]) -> Sources {
+    let mut found = Sources::new();
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        let text = match path.is_dir() {
-            true => sources(&path).into_values().collect(),
-            // A module's tests may use anything.
-            false => std::fs::read_to_string(&path).unwrap().split("#[cfg(test)]\nmod tests {").next().unwrap().into(),
-        };
-        found.insert(name, text);
+        let own = if name == "mod" { module.to_vec() } else { [module, std::slice::from_ref(&name)].concat() };
+        // A module's tests may use anything.
+        if path.is_dir() && name != "tests" {
+            found.extend(sources(&path, &own));
+        } else if path.is_file() {
+            let text = std::fs::read_to_string(&path).unwrap();
+            found.insert(own, text.split("#[cfg(test)]\nmod tests {").next().unwrap().into());
+        }
     }
-    found.retain(|name, _| name != "tests");
     found
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+fn is_in_a_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }
 
-/// Which siblings each file names after `prefix`, directly or through a re-export of the folder.
-fn imports(files: &BTreeMap<String, String>, prefix: &str) -> Imports {
-    let exports = files.get("mod").into_iter().flat_map(|text| text.split("pub use ").skip(1));
-    let exports: Vec<Vec<_>> = exports.map(|export| words(export.split(';').next().unwrap()).collect()).collect();
-    let owner = |word: &str| match files.contains_key(word) {
-        true => word.to_owned(),
-        false => exports.iter().find(|export| export.contains(&word)).map_or("mod", |export| export[0]).to_owned(),
-    };
-    let named = |rest: &str| match rest.strip_prefix('{') {
-        Some(group) => words(group.split('}').next().unwrap()).map(owner).collect(),
-        None => Vec::from_iter(words(rest).take(1).map(owner)),
-    };
-    files.iter().map(|(name, text)| (name.clone(), text.split(prefix).skip(1).flat_map(named).collect())).collect()
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c| !is_in_a_word(c)).filter(|word| !word.is_empty()).map(String::from)
+}
+
+/// Every `crate::` and `super::` path in a module, from the crate's root.
+fn paths_named(module: &[String], text: &str) -> Vec<Vec<String>> {
+    let mut paths = Vec::new();
+    for (prefix, base) in [("crate::", &[][..]), ("super::", &module[..module.len() - 1])] {
+        for rest in text.split(prefix).skip(1) {
+            let (stem, tail) = rest.split_at(rest.find(|c| !is_in_a_word(c) && c != ':').unwrap_or(rest.len()));
+            let stem: Vec<_> = base.iter().cloned().chain(words(stem)).collect();
+            match tail.strip_prefix('{').and_then(|group| group.split('}').next()) {
+                Some(group) => paths.extend(words(group).map(|leaf| [&stem[..], &[leaf]].concat())),
+                None => paths.push(stem),
+            }
+        }
+    }
+    paths
+}
+
+/// The member of `folder` that has the item `name`: a module, one that is re-exported from, or mod.rs itself.
+fn owner(all: &Sources, folder: &[String], name: &String) -> String {
+    if all.contains_key(&[folder, std::slice::from_ref(name)].concat()) {
+        return name.clone();
+    }
+    let uses = all.get(folder).into_iter().flat_map(|text| text.split(" use ").skip(1));
+    let mut exports = uses.map(|export| words(export.split(';').next().unwrap()).collect::<Vec<_>>());
+    exports.find(|export| export.contains(name)).map_or("mod".into(), |export| export[0].clone())
+}
+
+/// The members of any one folder that import each other in a circle, of whatever length.
+fn circles(all: &Sources) -> BTreeSet<String> {
+    let member = |folder: &[String], name: &str| [folder, &[name.to_owned()]].concat().join("/");
+    let mut edges = BTreeSet::new();
+    for (module, text) in all {
+        // A folder's mod.rs uses all its files.
+        let parent = &module[..module.len() - 1];
+        edges.extend((!parent.is_empty()).then(|| (member(parent, "mod"), module.join("/"))));
+        for path in paths_named(module, text) {
+            let shared = module.iter().zip(&path).take_while(|(a, b)| a == b).count();
+            if let (Some(from), Some(name)) = (module.get(shared), path.get(shared)) {
+                let folder = &module[..shared];
+                edges.insert((member(folder, from), member(folder, &owner(all, folder, name))));
+            }
+        }
+    }
+    edges.retain(|(from, to)| from != to);
+    loop {
+        let before = edges.clone();
+        edges.retain(|(from, to)| before.iter().any(|edge| edge.0 == *to) && before.iter().any(|edge| edge.1 == *from));
+        if edges == before {
+            return edges.into_iter().map(|(from, _)| from).collect();
+        }
+    }
 }
 
 #[test]
-fn no_two_modules_import_each_other() {
-    let root = project_path("src");
-    let mut graphs = vec![imports(&sources(&root), "crate::")];
-    let folders = root.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
-    graphs.extend(folders.map(|folder| imports(&sources(&folder), "super::")));
-    assert!(graphs[0]["reaper"].contains("decide"));
-    // A folder's mod.rs uses its files, so they may take from it only what it re-exports.
-    let from_parent = graphs[1..].iter().flatten().filter(|(name, used)| *name != "mod" && used.contains("mod"));
-    assert_eq!(from_parent.collect::<Vec<_>>(), []);
-    let mutual = graphs.iter().flat_map(|graph| {
-        let pairs = graph.iter().flat_map(|(name, used)| used.iter().map(move |other| (name, other)));
-        pairs.filter(|(name, other)| name < other && graph.get(*other).is_some_and(|back| back.contains(*name)))
-    });
-    assert_eq!(mutual.collect::<Vec<_>>(), []);
+fn no_modules_import_each_other_in_a_circle() {
+    assert_eq!(circles(&sources(&project_path("src"), &[])), BTreeSet::new());
+}
+
+#[test]
+fn a_circle_is_found_at_any_length_and_depth() {
+    for (file, import, circle) in [
+        ("model/seen", "use crate::cli::Exit;", ["cli", "model", "reaper"]),
+        ("decide/facts/memo", "use crate::decide::{Step};", ["decide/facts", "decide/next", "decide/table"]),
+        (
+            "decide/facts/question",
+            "use super::Facts;",
+            ["decide/facts/known", "decide/facts/question", "decide/facts/view"],
+        ),
+        ("cli/terminal", "super::read_event(file)", ["cli/mod", "cli/plan", "cli/terminal"]),
+    ] {
+        let mut all = sources(&project_path("src"), &[]);
+        all.get_mut(&words(file).collect::<Vec<_>>()).unwrap().push_str(import);
+        let found = circles(&all);
+        assert!(circle.iter().all(|member| found.contains(*member)), "{file}: {found:?}");
+    }
 }
 
 #[test]
 fn the_simulation_s_oracle_takes_nothing_from_decide() {
-    let simulation = sources(&project_path("src/simulation"));
+    let simulation = sources(&project_path("src/simulation"), &[]);
     for file in ["oracle", "world", "machine"] {
-        assert!(!simulation[file].contains("decide::"), "{file}");
+        assert!(!simulation[&vec![file.to_owned()]].contains("decide::"), "{file}");
     }
 }

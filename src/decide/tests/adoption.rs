@@ -1,16 +1,16 @@
 //! Adoption by address, and an operator's orders.
 
-use super::case::*;
+use super::scene::*;
 use crate::decide::{Fate, Order, Wish};
 use crate::fixtures::{NOW, details, instance, node};
 use crate::model::{Change, Details, Identity, Node, Readiness, Source, State};
 
-fn stock() -> Case {
+fn stock() -> Scene {
     let unnamed = terminated().ready().with(|n| (n.identity, n.addresses) = (Identity::Adoptable, vec![ADDRESS]));
     unnamed.set("REAPER_ADOPT", "true").set("REAPER_VPC", "vpc-0a1b2c3d")
 }
 
-fn matched() -> Case {
+fn matched() -> Scene {
     stock().held_by(details(5))
 }
 
@@ -30,13 +30,13 @@ fn only_a_ready_stock_node_in_scope_is_matched() {
         assert!(decision.asked.is_empty() && decision.verdict.refusal.is_none());
     }
     for only in [("REAPER_ADOPT", "true"), ("REAPER_VPC", "vpc-0a1b2c3d")] {
-        assert!(Case { settings: vec![only], ..matched() }.decision().asked.is_empty());
+        assert!(Scene { settings: vec![only], ..matched() }.decision().asked.is_empty());
     }
 }
 
 #[test]
 fn only_an_unambiguous_address_matches() {
-    let refusal = |case: Case| case.decision().verdict.refusal.unwrap_or_default();
+    let refusal = |scene: Scene| scene.decision().verdict.refusal.unwrap_or_default();
     assert!(refusal(stock()).starts_with("no running instance"));
     assert!(refusal(stock().held_by(Details { state: State::Stopped, ..details(5) })).starts_with("no running"));
     assert!(
@@ -50,12 +50,12 @@ fn only_an_unambiguous_address_matches() {
         |number| matched().with(|n| n.identity = Identity::Known { instance: instance(number), source: Source::Name });
     assert!(refusal(named(6)).contains("another instance"));
     named(5).is("keep ready adopt");
-    Case { holders: None, ..stock() }.is("keep unmanaged Ec2Unavailable");
+    Scene { holders: None, ..stock() }.is("keep unmanaged Ec2Unavailable");
 }
 
 #[test]
 fn an_order_holds_only_for_the_node_as_it_was_shown() {
-    let ordered = |wish| Case { order: Some(Order { shown: node(0), wish }), ..terminated() };
+    let ordered = |wish| Scene { order: Some(Order { shown: node(0), wish }), ..terminated() };
     let adopt = || ordered(Wish::Adopt(instance(5)));
     adopt().with(|n| n.resource_version = "2".into()).is("keep ordered adopt");
     adopt().with(|n| n.system_uuid = "another".into()).is("keep ordered KubernetesConflict");

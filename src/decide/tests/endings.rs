@@ -1,25 +1,26 @@
 //! Stopped and hung instances: what is released, what an operator may order, and who is stranded.
 
-use super::case::*;
-use crate::decide::{Again, Fate, Interest, Order, Question, Wish, is_overdue, stranding};
+use super::scene::*;
+use crate::decide::{Again, Fate, Interest, Order, Question, Wish};
 use crate::fixtures::{NOW, ago, details, instance, settings};
 use crate::model::{Change, Details, Evidence, Identity, Lease, Mismatch, Readiness, Source, State, StopCause, Taint};
+use crate::report::{is_overdue, stranding};
 
-fn listed(state: State, code: &str) -> Case {
+fn listed(state: State, code: &str) -> Scene {
     let live = Details { state, stop_cause: StopCause::of(code), address: Some(ADDRESS), ..details(0) };
     terminated().evidence(Evidence::Alive(Box::new(live.clone()))).held_by(live)
 }
 
-fn stopped() -> Case {
+fn stopped() -> Scene {
     listed(State::Stopped, "Client.UserInitiatedShutdown")
 }
 
-fn releasing(case: Case) -> Case {
-    case.set("REAPER_STOPPED", "release")
+fn releasing(scene: Scene) -> Scene {
+    scene.set("REAPER_STOPPED", "release")
 }
 
-fn tainted(case: Case) -> Case {
-    case.with(|n| n.taints = vec![Taint::ours(ago(9000))])
+fn tainted(scene: Scene) -> Scene {
+    scene.with(|n| n.taints = vec![Taint::ours(ago(9000))])
 }
 
 #[test]
@@ -41,38 +42,38 @@ fn a_stopped_node_has_the_guards_of_a_terminated_one() {
     releasing(stopped()).held_by(details(9)).is("keep mismatch");
     releasing(stopped()).with(|n| n.uses_ceph = true).is("keep instance-alive");
     releasing(stopped()).ready().is("keep ready");
-    let early = |case: Case| Case { interest: Interest::Awaited, ..case.ready() }.decision().verdict.again;
+    let early = |scene: Scene| Scene { interest: Interest::Awaited, ..scene.ready() }.decision().verdict.again;
     assert!(matches!(early(releasing(stopped())), Again::Soon(_)));
     assert_eq!(early(stopped()), Again::NotInThisRun);
 }
 
 #[test]
 fn stopped_is_fetched_just_before_the_taint() {
-    let case = releasing(stopped());
+    let scene = releasing(stopped());
     for (age, asks_again) in [(9, false), (10, true)] {
-        let mut known = case.known(ago(age));
-        case.decide_from(&mut known, ago(age));
+        let mut known = scene.known(ago(age));
+        scene.decide_from(&mut known, ago(age));
         known.resume("node-0");
-        assert_eq!(case.decide_from(&mut known, NOW).asked.contains(&Question::Instance(instance(0))), asks_again);
+        assert_eq!(scene.decide_from(&mut known, NOW).asked.contains(&Question::Instance(instance(0))), asks_again);
     }
 }
 
 #[test]
 fn our_taint_stays_while_the_instance_is_stopped_and_the_node_is_never_deleted() {
     for setting in ["keep", "release"] {
-        let case = |state| tainted(listed(state, "")).set("REAPER_STOPPED", setting);
-        case(State::Stopped).is("keep stopped");
-        case(State::ShuttingDown).is("keep instance-alive");
-        case(State::Pending).is("keep instance-alive restore");
-        case(State::Running).is("keep instance-alive restore");
-        case(State::Stopped).ready().is("keep ready restore");
-        case(State::Stopped).renewed(0).is("wait kubelet-alive restore");
-        case(State::Stopped).held_by(details(9)).is("keep mismatch restore");
+        let scene = |state| tainted(listed(state, "")).set("REAPER_STOPPED", setting);
+        scene(State::Stopped).is("keep stopped");
+        scene(State::ShuttingDown).is("keep instance-alive");
+        scene(State::Pending).is("keep instance-alive restore");
+        scene(State::Running).is("keep instance-alive restore");
+        scene(State::Stopped).ready().is("keep ready restore");
+        scene(State::Stopped).renewed(0).is("wait kubelet-alive restore");
+        scene(State::Stopped).held_by(details(9)).is("keep mismatch restore");
     }
 }
 
-fn ordered(case: Case, stop: bool) -> Case {
-    Case { order: Some(Order { shown: case.node.clone(), wish: Wish::Release { stop } }), ..case }
+fn ordered(scene: Scene, stop: bool) -> Scene {
+    Scene { order: Some(Order { shown: scene.node.clone(), wish: Wish::Release { stop } }), ..scene }
 }
 
 #[test]
@@ -94,8 +95,8 @@ fn an_operator_can_release_what_is_off_and_stop_what_is_hung() {
 fn an_order_to_release_is_refused_for_every_doubt() {
     let hung = || listed(State::Running, "");
     let elsewhere =
-        |case: Case| Case { holders: Some(vec![]), ..case.with(|n| n.addresses = vec![[10, 9, 9, 9].into()]) };
-    for (case, cause) in [
+        |scene: Scene| Scene { holders: Some(vec![]), ..scene.with(|n| n.addresses = vec![[10, 9, 9, 9].into()]) };
+    for (scene, cause) in [
         (hung().ready(), "is Ready"),
         (hung().renewed(0), "is heartbeating"),
         (hung().with(|n| n.mismatch = Some(Mismatch::Absent)), "marked as a mismatch"),
@@ -111,7 +112,7 @@ fn an_order_to_release_is_refused_for_every_doubt() {
         (absent(), "does not list"),
         (hung().lease(None), "A call failed"),
     ] {
-        let decision = ordered(case, true).decision();
+        let decision = ordered(scene, true).decision();
         assert!(decision.warrant.is_none() && decision.verdict.failure.unwrap().message.contains(cause), "{cause}");
     }
     let in_doubt = ordered(hung().with(|n| n.ready = Readiness::False), true);
@@ -120,18 +121,18 @@ fn an_order_to_release_is_refused_for_every_doubt() {
 
 #[test]
 fn a_stop_needs_a_fresh_reading_of_the_node() {
-    let case = ordered(listed(State::Running, ""), true);
+    let scene = ordered(listed(State::Running, ""), true);
     let rereads =
-        |age| case.decide_from(&mut case.known(ago(age)), NOW).asked.contains(&Question::Node("node-0".into()));
+        |age| scene.decide_from(&mut scene.known(ago(age)), NOW).asked.contains(&Question::Node("node-0".into()));
     assert!(rereads(5) && !rereads(4));
 }
 
 /// The command that ends the wait, once it has been down for `seconds`.
-fn way_out(case: Case, seconds: i64) -> Option<String> {
-    let case = case.with(|n| n.since = ago(seconds));
-    let mut known = case.known(NOW);
-    let reason = case.decide_from(&mut known, NOW).verdict.reason;
-    stranding(&case.node, Some(&case.evidence), known.dossier("node-0").lease(), &reason, NOW)
+fn way_out(scene: Scene, seconds: i64) -> Option<String> {
+    let scene = scene.with(|n| n.since = ago(seconds));
+    let mut known = scene.known(NOW);
+    let reason = scene.decide_from(&mut known, NOW).verdict.reason;
+    stranding(&scene.node, Some(&scene.evidence), known.dossier("node-0").lease(), &reason, NOW)
         .map(|found| found.command)
 }
 
@@ -139,7 +140,7 @@ fn way_out(case: Case, seconds: i64) -> Option<String> {
 fn a_node_that_we_keep_is_stranded_after_ten_minutes() {
     let hung = || listed(State::Running, "");
     let adopted = Identity::Known { instance: instance(0), source: Source::Annotation };
-    for (case, command) in [
+    for (scene, command) in [
         (stopped(), "ec2-node-reaper release node-0"),
         (stopped().with(|n| n.identity = adopted), "ec2-node-reaper release node-0 --adopt"),
         (hung(), "ec2-node-reaper release node-0 --stop"),
@@ -149,8 +150,8 @@ fn a_node_that_we_keep_is_stranded_after_ten_minutes() {
         (listed(State::ShuttingDown, ""), &instance(0).force_termination()),
         (terminated().renewed(-61), "kubectl -n kube-node-lease delete lease node-0"),
     ] {
-        assert_eq!(way_out(case.clone(), 601).as_deref(), Some(command));
-        assert_eq!(way_out(case, 600), None);
+        assert_eq!(way_out(scene.clone(), 601).as_deref(), Some(command));
+        assert_eq!(way_out(scene, 600), None);
     }
     for not_stranded in [
         tainted(stopped()),
@@ -176,33 +177,33 @@ fn a_ready_node_is_stranded_when_its_instance_is_off_and_its_lease_long_silent()
 
 #[test]
 fn a_node_that_is_finalizing_while_its_instance_runs_is_not_overdue() {
-    let case = listed(State::Running, "").with(|n| (n.deleting_since, n.since) = (Some(ago(9000)), ago(9000)));
+    let scene = listed(State::Running, "").with(|n| (n.deleting_since, n.since) = (Some(ago(9000)), ago(9000)));
     assert!(!is_overdue(
-        &case.node,
-        Some(&case.evidence),
-        &case.decision().verdict.reason,
-        &settings(&[]).rules(),
+        &scene.node,
+        Some(&scene.evidence),
+        &scene.decision().verdict.reason,
+        &settings(&[]).policy(),
         NOW
     ));
 }
 
 #[test]
 fn running_is_good_for_a_stop_for_thirty_seconds() {
-    let case = ordered(Case { holders: Some(vec![]), ..listed(State::Running, "") }, true);
+    let scene = ordered(Scene { holders: Some(vec![]), ..listed(State::Running, "") }, true);
     for (age, asks_again) in [(29, false), (30, true)] {
-        let mut known = case.known(ago(age));
-        case.decide_from(&mut known, ago(age));
+        let mut known = scene.known(ago(age));
+        scene.decide_from(&mut known, ago(age));
         known.resume("node-0");
-        assert_eq!(case.decide_from(&mut known, NOW).asked.contains(&Question::Instance(instance(0))), asks_again);
+        assert_eq!(scene.decide_from(&mut known, NOW).asked.contains(&Question::Instance(instance(0))), asks_again);
     }
 }
 
 #[test]
 fn an_order_goes_on_after_a_preliminary_and_ends_with_its_change() {
-    let case = ordered(stopped(), false);
+    let scene = ordered(stopped(), false);
     for (applied, left) in [(Change::Evict(vec![]), vec![Change::Release]), (Change::Release, vec![])] {
-        let mut known = case.known(NOW);
+        let mut known = scene.known(NOW);
         known.attempted("node-0", applied, Fate::Applied);
-        assert_eq!(case.decide_from(&mut known, NOW).changes, left);
+        assert_eq!(scene.decide_from(&mut known, NOW).changes, left);
     }
 }

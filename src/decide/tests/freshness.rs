@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::case::*;
+use super::scene::*;
 use crate::decide::{Again, Answer, Fate, Interest, Known, Question, Step};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, instance, node, region};
@@ -17,16 +17,16 @@ fn own_instance() -> Question {
 }
 
 /// All that the verdict needs was learned `seconds` ago.
-fn known_since(case: &Case, seconds: i64) -> Known {
-    let mut known = case.known(ago(seconds));
-    case.decide_from(&mut known, ago(seconds));
-    known.resume(&case.node.name);
-    known.learn(seen(case.answer(&Question::Node(case.node.name.clone())), NOW));
+fn known_since(scene: &Scene, seconds: i64) -> Known {
+    let mut known = scene.known(ago(seconds));
+    scene.decide_from(&mut known, ago(seconds));
+    known.resume(&scene.node.name);
+    known.learn(seen(scene.answer(&Question::Node(scene.node.name.clone())), NOW));
     known
 }
 
-fn asks_again(case: &Case, seconds: i64, question: &Question) -> bool {
-    case.decide_from(&mut known_since(case, seconds), NOW).asked.contains(question)
+fn asks_again(scene: &Scene, seconds: i64, question: &Question) -> bool {
+    scene.decide_from(&mut known_since(scene, seconds), NOW).asked.contains(question)
 }
 
 #[test]
@@ -51,19 +51,19 @@ fn terminated_lasts_for_ever_and_absent_for_thirty_seconds() {
 fn absent_and_its_census_must_be_heard_after_the_wait_has_ended() {
     let just_due = absent().with(|n| n.since = ago(121));
     let just_old_enough = absent().with(|n| n.created = ago(601));
-    for case in [just_due, just_old_enough] {
+    for scene in [just_due, just_old_enough] {
         for question in [own_instance(), Question::Nodes, Question::Instance(instance(1))] {
-            assert!(asks_again(&case, 2, &question) && !asks_again(&case, 1, &question), "{question:?}");
+            assert!(asks_again(&scene, 2, &question) && !asks_again(&scene, 1, &question), "{question:?}");
         }
     }
 }
 
 #[test]
 fn an_address_lasts_a_minute_and_must_be_asked_after_the_silence_began() {
-    let (case, address) =
+    let (scene, address) =
         (terminated().with(|n| n.addresses = vec![ADDRESS]), Question::Address(region("us-east-1"), ADDRESS));
-    assert!(!asks_again(&case, 59, &address) && asks_again(&case, 60, &address));
-    let just_silent = case.renewed(35);
+    assert!(!asks_again(&scene, 59, &address) && asks_again(&scene, 60, &address));
+    let just_silent = scene.renewed(35);
     assert!(asks_again(&just_silent, 6, &address) && !asks_again(&just_silent, 5, &address));
 }
 
@@ -104,10 +104,10 @@ fn a_reading_that_was_overtaken_is_dropped_and_a_new_node_of_that_name_starts_af
 
 #[test]
 fn a_change_that_failed_is_not_tried_again_and_fails_the_run() {
-    let (case, mut known) =
+    let (scene, mut known) =
         (terminated().with(|n| n.since = ago(5)), known_since(&terminated().with(|n| n.since = ago(5)), 0));
     known.attempted("node-0", Change::Release, Fate::Failed(failure(Kind::KubernetesForbidden)));
-    let decision = case.decide_from(&mut known, NOW);
+    let decision = scene.decide_from(&mut known, NOW);
     assert_eq!(
         (decision.summary().as_str(), decision.verdict.again),
         ("wait in-grace KubernetesForbidden", Again::NotInThisRun)
@@ -116,19 +116,19 @@ fn a_change_that_failed_is_not_tried_again_and_fails_the_run() {
 
 #[test]
 fn nodes_that_this_run_deleted_as_forgotten_still_count() {
-    let case = absent().set("REAPER_FORGOTTEN_LIMIT", "1").beside(other(2));
+    let scene = absent().set("REAPER_FORGOTTEN_LIMIT", "1").beside(other(2));
     for (fate, expected) in [(Fate::Applied, "keep over-limit"), (Fate::Withheld, "delete forgotten delete")] {
-        let mut known = case.known(NOW);
+        let mut known = scene.known(NOW);
         known.learn(seen(Answer::Instance(instance(2), Evidence::Absent), NOW));
         known.learn(seen(Answer::Node("node-2".into(), Ok(None)), NOW));
         known.attempted("node-2", Change::Delete, fate);
-        assert_eq!(case.decide_from(&mut known, NOW).summary(), expected);
+        assert_eq!(scene.decide_from(&mut known, NOW).summary(), expected);
     }
 }
 
 #[test]
 fn each_wait_says_when_to_look_again() {
-    let again = |case: Case| case.decision().verdict.again;
+    let again = |scene: Scene| scene.decision().verdict.again;
     assert_eq!(again(terminated().with(|n| n.since = ago(100))), Again::At(ago(-20)));
     assert_eq!(again(terminated().renewed(10)), Again::Soon(ago(-20)));
     assert_eq!(again(terminated().with(|n| n.volumes_attached = 1)), Again::NotInThisRun);
@@ -136,18 +136,18 @@ fn each_wait_says_when_to_look_again() {
     assert_eq!(again(watched()), Again::At(ago(-30)));
     assert_eq!(again(watched().read_before(30, 50)), Again::Soon(ago(-15)));
     assert_eq!(again(watched().read_before(45, 50)), Again::NotInThisRun);
-    assert!(matches!(again(Case { interest: Interest::Awaited, ..watched().read_before(45, 50) }), Again::Soon(_)));
-    assert_eq!(again(Case { interest: Interest::Awaited, ..watched().evidence(running()) }), Again::NotInThisRun);
+    assert!(matches!(again(Scene { interest: Interest::Awaited, ..watched().read_before(45, 50) }), Again::Soon(_)));
+    assert_eq!(again(Scene { interest: Interest::Awaited, ..watched().evidence(running()) }), Again::NotInThisRun);
 }
 
 #[test]
 fn a_census_that_lacked_one_lease_is_taken_once_that_is_read() {
-    let (case, neighbour) = (absent().beside(other(2)), Question::Lease(node(2).name));
-    let mut known = case.known(NOW);
+    let (scene, neighbour) = (absent().beside(other(2)), Question::Lease(node(2).name));
+    let mut known = scene.known(NOW);
     for question in [own_instance(), lease(), Question::Instance(instance(1)), Question::Instance(instance(2))] {
-        known.learn(seen(case.answer(&question), NOW));
+        known.learn(seen(scene.answer(&question), NOW));
     }
-    assert!(matches!(case.next(&known, NOW), Step::Fetch(need) if *need == [neighbour.clone()]));
-    known.learn(seen(case.answer(&neighbour), NOW));
-    assert!(matches!(case.next(&known, NOW), Step::Write(_)));
+    assert!(matches!(scene.next(&known, NOW), Step::Fetch(need) if *need == [neighbour.clone()]));
+    known.learn(seen(scene.answer(&neighbour), NOW));
+    assert!(matches!(scene.next(&known, NOW), Step::Write(_)));
 }

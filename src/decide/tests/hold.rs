@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::case::*;
+use super::scene::*;
 use crate::decide::{Answer, Question};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago};
@@ -16,16 +16,16 @@ pub fn foreign_taint(time_added: Option<Timestamp>) -> Taint {
     }
 }
 
-pub fn released(case: Case, seconds_ago: i64, volumes: usize) -> Case {
-    case.with(|n| (n.taints, n.volumes_attached) = (vec![Taint::ours(ago(seconds_ago))], volumes))
+pub fn released(scene: Scene, seconds_ago: i64, volumes: usize) -> Scene {
+    scene.with(|n| (n.taints, n.volumes_attached) = (vec![Taint::ours(ago(seconds_ago))], volumes))
 }
 
-fn dead(number: u32) -> Case {
+fn dead(number: u32) -> Scene {
     other(number).evidence(Evidence::Terminated)
 }
 
-pub fn among(down: u32, case: Case) -> Case {
-    (1..down).fold(case, |case, number| case.beside(dead(number)))
+pub fn among(down: u32, scene: Scene) -> Scene {
+    (1..down).fold(scene, |scene, number| scene.beside(dead(number)))
 }
 
 #[test]
@@ -52,21 +52,21 @@ fn someone_else_s_taint_holds_the_delete_if_it_evicts() {
 #[test]
 fn a_short_hold_ends_only_on_a_list_from_after_its_end() {
     let lists = |age, listed| {
-        let case = released(terminated(), age, 1);
-        case.decide_from(&mut case.known(ago(listed)), NOW).asked.contains(&Question::Nodes)
+        let scene = released(terminated(), age, 1);
+        scene.decide_from(&mut scene.known(ago(listed)), NOW).asked.contains(&Question::Nodes)
     };
     assert!(lists(121, 2) && !lists(121, 1) && lists(599, 500) && !lists(600, 500));
-    let case = released(terminated(), 121, 1);
-    let mut known = case.known(ago(2));
+    let scene = released(terminated(), 121, 1);
+    let mut known = scene.known(ago(2));
     known.learn(seen(Answer::Nodes(Err(failure(Kind::KubernetesUnavailable))), NOW));
-    assert_eq!(case.decide_from(&mut known, NOW).summary(), "keep nodes-unknown KubernetesUnavailable");
+    assert_eq!(scene.decide_from(&mut known, NOW).summary(), "keep nodes-unknown KubernetesUnavailable");
 }
 
 #[test]
 fn four_released_nodes_of_a_lost_zone_stay_until_its_last_hold_ends() {
-    let zone = |own: u32, last: Case| {
+    let zone = |own: u32, last: Scene| {
         let others = (1..=5).filter(|number| *number != own).map(|number| released(dead(number), 200, 0));
-        others.fold(released(dead(own), 200, 0).beside(last), Case::beside)
+        others.fold(released(dead(own), 200, 0).beside(last), Scene::beside)
     };
     let held = |seconds_ago| released(dead(9), seconds_ago, 1);
     zone(4, held(599)).is("wait releasing");

@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::case::*;
 use super::hold::{among, released};
+use super::scene::*;
 use crate::decide::{
     Answer, Fate, Interest, Known, Question, Reason, Step, Trace, evidence_of, unanswered, undecided, urgency,
 };
@@ -20,15 +20,15 @@ fn read_again(known: &mut Known, node: Node) {
 
 #[test]
 fn a_question_counts_as_asked_once_it_is_answered() {
-    let case = terminated().with(|n| n.addresses = vec![ADDRESS]);
-    let mut known = case.known(NOW);
+    let scene = terminated().with(|n| n.addresses = vec![ADDRESS]);
+    let mut known = scene.known(NOW);
     for question in [
         Question::Lease("node-0".into()),
         Question::Instance(instance(0)),
         Question::Address(region("us-east-1"), ADDRESS),
     ] {
         assert!(!known.has_asked(&question));
-        known.learn(seen(case.answer(&question), NOW));
+        known.learn(seen(scene.answer(&question), NOW));
         assert!(known.has_asked(&question));
     }
 }
@@ -73,22 +73,22 @@ fn a_previewed_adoption_puts_the_instance_s_region_first() {
 #[test]
 fn absent_is_reported_only_once_every_region_has_answered() {
     for (evidence, reported) in [(Evidence::Absent, None), (Evidence::Terminated, Some(&Evidence::Terminated))] {
-        let case = terminated().evidence(evidence).clued(&["us-east-1", "eu-west-1"]);
-        let mut known = case.known(NOW);
-        known.learn(seen(case.answer(&Question::Instance(case.node.instance().unwrap().clone())), NOW));
-        assert_eq!(evidence_of(&known, &case.node), reported);
+        let scene = terminated().evidence(evidence).clued(&["us-east-1", "eu-west-1"]);
+        let mut known = scene.known(NOW);
+        known.learn(seen(scene.answer(&Question::Instance(scene.node.instance().unwrap().clone())), NOW));
+        assert_eq!(evidence_of(&known, &scene.node), reported);
     }
 }
 
 #[test]
 fn a_tainted_live_node_goes_first_and_then_the_workloads_that_surely_wait() {
-    let rank = |case: Case| {
-        let mut known = case.known(NOW);
-        known.learn(seen(case.answer(&Question::Instance(instance(0))), NOW));
+    let rank = |scene: Scene| {
+        let mut known = scene.known(NOW);
+        known.learn(seen(scene.answer(&Question::Instance(instance(0))), NOW));
         urgency(&known, known.dossier("node-0"))
     };
-    let tainted = |case: Case| case.with(|n| n.taints = vec![Taint::ours(NOW)]);
-    let with_volume = |case: Case| case.with(|n| n.volumes_attached = 1);
+    let tainted = |scene: Scene| scene.with(|n| n.taints = vec![Taint::ours(NOW)]);
+    let with_volume = |scene: Scene| scene.with(|n| n.volumes_attached = 1);
     let first_to_last = [
         tainted(terminated().ready()),
         with_volume(terminated()),
@@ -102,29 +102,29 @@ fn a_tainted_live_node_goes_first_and_then_the_workloads_that_surely_wait() {
 
 #[test]
 fn the_forgotten_are_counted_once_a_second() {
-    let case = absent().set("REAPER_FORGOTTEN_LIMIT", "1").beside(other(2).with(|n| n.since = in_millis(-119_500)));
-    let mut known = case.known(NOW);
-    assert_eq!(case.decide_from(&mut known, NOW).summary(), "delete forgotten delete");
-    assert_eq!(case.decide_from(&mut known, in_millis(999)).summary(), "delete forgotten");
-    assert_eq!(case.decide_from(&mut known, in_millis(1000)).summary(), "keep over-limit");
+    let scene = absent().set("REAPER_FORGOTTEN_LIMIT", "1").beside(other(2).with(|n| n.since = in_millis(-119_500)));
+    let mut known = scene.known(NOW);
+    assert_eq!(scene.decide_from(&mut known, NOW).summary(), "delete forgotten delete");
+    assert_eq!(scene.decide_from(&mut known, in_millis(999)).summary(), "delete forgotten");
+    assert_eq!(scene.decide_from(&mut known, in_millis(1000)).summary(), "keep over-limit");
 }
 
 #[test]
 fn a_count_ends_with_the_first_fact_that_it_rests_on() {
-    let (case, lease) = (absent().beside(other(2)), Question::Lease(node(2).name));
-    let mut known = case.known(NOW);
-    known.learn(seen(case.answer(&lease), in_millis(-119_500)));
-    case.decide_from(&mut known, NOW);
-    assert!(matches!(case.next(&known, in_millis(499)), Step::Rest(_)));
-    assert!(matches!(case.next(&known, in_millis(500)), Step::Fetch(need) if *need == [lease]));
+    let (scene, lease) = (absent().beside(other(2)), Question::Lease(node(2).name));
+    let mut known = scene.known(NOW);
+    known.learn(seen(scene.answer(&lease), in_millis(-119_500)));
+    scene.decide_from(&mut known, NOW);
+    assert!(matches!(scene.next(&known, in_millis(499)), Step::Rest(_)));
+    assert!(matches!(scene.next(&known, in_millis(500)), Step::Fetch(need) if *need == [lease]));
 }
 
 #[test]
 fn the_nodes_that_are_down_are_counted_once_a_second() {
-    let case = among(4, released(terminated(), 200, 1));
-    let mut known = case.known(NOW);
-    assert_eq!(case.decide_from(&mut known, NOW).summary(), "wait releasing");
+    let scene = among(4, released(terminated(), 200, 1));
+    let mut known = scene.known(NOW);
+    assert_eq!(scene.decide_from(&mut known, NOW).summary(), "wait releasing");
     read_again(&mut known, Node { ready: Readiness::True, ..node(1) });
-    assert_eq!(case.decide_from(&mut known, in_millis(999)).summary(), "wait releasing");
-    assert_eq!(case.decide_from(&mut known, in_millis(1000)).summary(), "delete terminated delete");
+    assert_eq!(scene.decide_from(&mut known, in_millis(999)).summary(), "wait releasing");
+    assert_eq!(scene.decide_from(&mut known, in_millis(1000)).summary(), "delete terminated delete");
 }

@@ -1,7 +1,6 @@
 //! `next`, with each of its questions answered on the spot.
 
 mod adoption;
-mod case;
 mod endings;
 mod etcd;
 mod freshness;
@@ -10,6 +9,7 @@ mod knowledge;
 mod prune;
 mod regions;
 mod rows;
+mod scene;
 mod witness;
 mod words;
 mod workload;

@@ -1,6 +1,6 @@
 //! Deleting a Node that was never adopted, at an operator's order.
 
-use super::case::*;
+use super::scene::*;
 use crate::decide::{Again, Order, Wish};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, details, instance};
@@ -8,37 +8,37 @@ use crate::model::{Details, Evidence, Identity, Mismatch, Node, Readiness, Sourc
 
 const VOUCHER: std::net::Ipv4Addr = std::net::Ipv4Addr::new(10, 0, 0, 1);
 
-fn voucher() -> Case {
+fn voucher() -> Scene {
     let ready = other(1).ready().with(|n| n.addresses = vec![VOUCHER]);
-    Case { holders: Some(vec![Details { address: Some(VOUCHER), ..details(1) }]), ..ready }
+    Scene { holders: Some(vec![Details { address: Some(VOUCHER), ..details(1) }]), ..ready }
 }
 
-fn alone() -> Case {
+fn alone() -> Scene {
     terminated().with(|n| (n.identity, n.addresses) = (Identity::Adoptable, vec![ADDRESS]))
 }
 
-fn stock() -> Case {
+fn stock() -> Scene {
     alone().beside(voucher())
 }
 
-fn named(source: Source) -> Case {
+fn named(source: Source) -> Scene {
     stock().with(|n| n.identity = Identity::Known { instance: instance(0), source })
 }
 
-fn prune(case: Case) -> Decision {
-    Case { order: Some(Order { shown: case.node.clone(), wish: Wish::Prune }), ..case }.decision()
+fn prune(scene: Scene) -> Decision {
+    Scene { order: Some(Order { shown: scene.node.clone(), wish: Wish::Prune }), ..scene }.decision()
 }
 
 #[test]
 fn a_silent_node_whose_address_is_free_goes_on_a_fresh_lease() {
-    for case in [
+    for scene in [
         stock(),
         stock().with(|n| n.identity = Identity::Malformed),
         stock().with(|n| n.since = ago(120)),
         named(Source::Name),
         named(Source::CsiAnnotation).evidence(Evidence::Absent),
     ] {
-        let decision = prune(case);
+        let decision = prune(scene);
         assert_eq!((decision.summary().as_str(), decision.lasts().as_secs()), ("keep ordered delete", 5));
     }
 }
@@ -46,7 +46,7 @@ fn a_silent_node_whose_address_is_free_goes_on_a_fresh_lease() {
 #[test]
 fn each_doubt_about_a_node_leaves_it_out() {
     let edited = |edit: fn(&mut Node)| stock().with(edit);
-    for (case, why) in [
+    for (scene, why) in [
         (stock().ready(), "Ready"),
         (edited(|n| n.in_scope = false), "skip"),
         (edited(|n| n.control_plane = true), "control-plane"),
@@ -61,7 +61,7 @@ fn each_doubt_about_a_node_leaves_it_out() {
         (named(Source::Annotation), "`sweep`"),
         (named(Source::Name).evidence(running()), "EC2 lists"),
     ] {
-        let decision = prune(case);
+        let decision = prune(scene);
         assert!(decision.warrant.is_none() && decision.verdict.refusal.unwrap().contains(why), "{why}");
     }
     assert!(matches!(prune(edited(|n| n.ready = Readiness::False)).verdict.again, Again::Soon(_)));
@@ -69,15 +69,15 @@ fn each_doubt_about_a_node_leaves_it_out() {
 
 #[test]
 fn a_failed_look_up_or_a_ready_node_that_is_not_found_is_a_failure() {
-    for (case, kind) in [
+    for (scene, kind) in [
         (alone(), Kind::Refused),
-        (alone().beside(Case { holders: Some(vec![]), ..voucher() }), Kind::Refused),
+        (alone().beside(Scene { holders: Some(vec![]), ..voucher() }), Kind::Refused),
         (stock().beside(other(2).ready()), Kind::Refused),
-        (alone().beside(Case { holders: None, ..voucher() }), Kind::Ec2Unavailable),
-        (Case { holders: None, ..stock() }, Kind::Ec2Unavailable),
+        (alone().beside(Scene { holders: None, ..voucher() }), Kind::Ec2Unavailable),
+        (Scene { holders: None, ..stock() }, Kind::Ec2Unavailable),
         (stock().lease(None), Kind::KubernetesBadReply),
         (named(Source::Name).evidence(Evidence::Unknown(failure(Kind::Ec2Denied))), Kind::Ec2Denied),
     ] {
-        assert_eq!(prune(case).summary(), format!("keep ordered {kind}"));
+        assert_eq!(prune(scene).summary(), format!("keep ordered {kind}"));
     }
 }

@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::case::*;
 use super::hold::foreign_taint;
-use crate::decide::{Again, Interest, Question, Step, is_overdue};
+use super::scene::*;
+use crate::decide::{Again, Interest, Question, Step};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, details, settings};
 use crate::model::{Change, Details, Evidence, Identity, Lease, Mismatch, Readiness, State, Taint};
+use crate::report::is_overdue;
 
 #[test]
 fn keeps_a_node_out_of_scope() {
@@ -32,14 +33,14 @@ fn keeps_a_node_being_deleted_and_names_its_finalizers() {
 
 #[test]
 fn a_finalizing_node_that_holds_volumes_is_released_under_the_usual_guards() {
-    let finalizing = |case: Case| case.with(|n| (n.deleting_since, n.volumes_attached) = (Some(NOW), 1));
+    let finalizing = |scene: Scene| scene.with(|n| (n.deleting_since, n.volumes_attached) = (Some(NOW), 1));
     finalizing(terminated()).is("keep finalizing release");
     finalizing(absent()).is("keep finalizing release");
     finalizing(terminated().evidence(running())).is("keep finalizing");
     finalizing(terminated().held_by(details(9))).is("keep finalizing");
     finalizing(terminated()).with(|n| (n.volumes_attached, n.since) = (0, ago(5))).is("keep finalizing");
     finalizing(absent().ready().renewed(0)).is("keep finalizing mark");
-    let again = |case: Case| finalizing(case).decision().verdict.again;
+    let again = |scene: Scene| finalizing(scene).decision().verdict.again;
     assert_eq!(again(terminated().renewed(10)), Again::Soon(ago(-20)));
     assert_eq!(again(terminated().with(|n| n.taints = vec![Taint::ours(NOW)])), Again::NotInThisRun);
 }
@@ -152,7 +153,7 @@ fn waits_for_a_new_node_to_be_ten_minutes_old() {
 
 #[test]
 fn stops_when_too_many_are_forgotten_and_names_the_limit_that_clears_them() {
-    let forgotten = |total| (2..=total).fold(absent(), |case, number| case.beside(other(number)));
+    let forgotten = |total| (2..=total).fold(absent(), |scene, number| scene.beside(other(number)));
     forgotten(10).is("delete forgotten delete");
     forgotten(11).is("keep over-limit");
     forgotten(11).set("REAPER_FORGOTTEN_LIMIT", "11").is("delete forgotten delete");
@@ -208,7 +209,7 @@ fn our_taint_comes_off_a_live_node_whatever_else_holds() {
 
 #[test]
 fn a_kubelet_that_outlives_its_instance_is_marked() {
-    let outliving = |case: Case| case.read_before(40, 45).read_before(10, 15).renewed(5);
+    let outliving = |scene: Scene| scene.read_before(40, 45).read_before(10, 15).renewed(5);
     assert_eq!(outliving(terminated().ready()).change(), Some(Change::Mark(Mismatch::Terminated)));
     assert_eq!(outliving(terminated()).change(), Some(Change::Mark(Mismatch::Terminated)));
     assert_eq!(outliving(absent()).change(), Some(Change::Mark(Mismatch::Absent)));
@@ -237,18 +238,18 @@ fn one_sight_of_a_ready_node_that_is_absent_marks_it() {
 #[test]
 fn between_looks_nothing_is_asked_about_a_ready_node() {
     for mismatch in [None, Some(Mismatch::Absent)] {
-        let swept = Case { interest: Interest::Swept, ..absent().ready().with(|n| n.mismatch = mismatch) };
+        let swept = Scene { interest: Interest::Swept, ..absent().ready().with(|n| n.mismatch = mismatch) };
         assert_eq!(swept.decision().asked, []);
     }
     let down = absent().evidence(running()).with(|n| n.mismatch = Some(Mismatch::Absent));
-    Case { interest: Interest::Swept, ..down }.is("keep mismatch unmark");
+    Scene { interest: Interest::Swept, ..down }.is("keep mismatch unmark");
 }
 
 #[test]
 fn a_node_is_overdue_a_quarter_of_an_hour_past_its_grace() {
-    let overdue = |case: Case, seconds| {
-        let case = case.with(|n| n.since = ago(seconds));
-        is_overdue(&case.node, Some(&case.evidence), &case.decision().verdict.reason, &settings(&[]).rules(), NOW)
+    let overdue = |scene: Scene, seconds| {
+        let scene = scene.with(|n| n.since = ago(seconds));
+        is_overdue(&scene.node, Some(&scene.evidence), &scene.decision().verdict.reason, &settings(&[]).policy(), NOW)
     };
     assert!(overdue(terminated(), 1020) && !overdue(terminated(), 1019));
     assert!(overdue(terminated().with(|n| n.deleting_since = Some(ago(900))), 9999));
@@ -262,15 +263,17 @@ fn a_node_is_overdue_a_quarter_of_an_hour_past_its_grace() {
 #[test]
 fn our_taint_comes_off_a_ready_or_marked_node_before_anything_is_asked() {
     let tainted = terminated().with(|n| n.taints = vec![Taint::ours(ago(5))]);
-    for case in [tainted.clone().ready(), tainted.with(|n| n.mismatch = Some(Mismatch::Absent))] {
-        assert!(matches!(case.next(&case.known(NOW), NOW), Step::Write(warrant) if warrant.change == Change::Restore));
+    for scene in [tainted.clone().ready(), tainted.with(|n| n.mismatch = Some(Mismatch::Absent))] {
+        assert!(
+            matches!(scene.next(&scene.known(NOW), NOW), Step::Write(warrant) if warrant.change == Change::Restore)
+        );
     }
 }
 
 #[test]
 fn a_finalizing_node_is_watched_only_while_it_holds_volumes_or_may_be_alive() {
     let again =
-        |case: Case| case.with(|n| (n.deleting_since, n.since) = (Some(NOW), ago(100))).decision().verdict.again;
+        |scene: Scene| scene.with(|n| (n.deleting_since, n.since) = (Some(NOW), ago(100))).decision().verdict.again;
     assert_eq!(again(terminated()), Again::NotInThisRun);
     assert_eq!(again(terminated().with(|n| n.volumes_attached = 1)), Again::At(ago(-20)));
     assert_eq!(again(terminated().renewed(10)), Again::Soon(ago(-20)));
@@ -278,10 +281,10 @@ fn a_finalizing_node_is_watched_only_while_it_holds_volumes_or_may_be_alive() {
 
 #[test]
 fn a_ready_node_s_lease_is_read_only_when_it_can_tell_something() {
-    let reads = |case: Case| case.ready().decision().asked.contains(&Question::Lease("node-0".into()));
+    let reads = |scene: Scene| scene.ready().decision().asked.contains(&Question::Lease("node-0".into()));
     assert!(!reads(terminated().evidence(running())) && !reads(absent().with(|n| n.created = NOW)));
     for (seconds, is_read) in [(29, false), (30, true)] {
-        let case = Case { interest: Interest::Awaited, ..terminated() };
-        assert_eq!(reads(case.read_before(seconds, 50)), is_read);
+        let scene = Scene { interest: Interest::Awaited, ..terminated() };
+        assert_eq!(reads(scene.read_before(seconds, 50)), is_read);
     }
 }

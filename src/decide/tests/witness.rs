@@ -1,6 +1,6 @@
 //! The address witness, and the twins that it must not keep.
 
-use super::case::*;
+use super::scene::*;
 use crate::decide::{Interest, Question};
 use crate::failure::Kind;
 use crate::fixtures::{ago, details, instance};
@@ -29,7 +29,7 @@ fn a_holder_of_the_address_keeps_the_node_and_is_named() {
 #[test]
 fn a_failed_look_up_by_address_keeps_the_node_and_fails() {
     for gone in [terminated(), absent()] {
-        Case { holders: None, ..gone.with(|n| n.addresses = vec![ADDRESS]) }.is("keep ec2-unknown Ec2Unavailable");
+        Scene { holders: None, ..gone.with(|n| n.addresses = vec![ADDRESS]) }.is("keep ec2-unknown Ec2Unavailable");
     }
 }
 
@@ -57,7 +57,7 @@ fn only_the_cluster_s_vpcs_count_when_they_are_known() {
     terminated().held_by(details(9)).beside(live()).is("keep mismatch");
     let unanswered = other(2).ready().evidence(Evidence::Unknown(failure(Kind::Ec2Throttled)));
     unrelated().beside(live()).beside(unanswered).is("keep ec2-unknown Ec2Throttled");
-    let denied_elsewhere = Case { denied: Some("eu-west-1"), ..unrelated() };
+    let denied_elsewhere = Scene { denied: Some("eu-west-1"), ..unrelated() };
     denied_elsewhere.beside(live()).beside(other(2).clued(&["us-east-1", "eu-west-1"])).is("delete terminated delete");
 }
 
@@ -81,8 +81,8 @@ fn a_holder_explains_a_ready_node_so_that_it_is_not_marked_and_blinds_nothing() 
     let taken_over = || other(2).ready().renewed(0).held_by(details(9));
     taken_over().is("keep mismatch");
     absent().beside(taken_over()).is("delete forgotten delete");
-    Case { holders: None, ..taken_over() }.is("keep mismatch mark Ec2Unavailable");
-    let early_event = Case { interest: Interest::Awaited, ..taken_over().evidence(Evidence::Terminated) };
+    Scene { holders: None, ..taken_over() }.is("keep mismatch mark Ec2Unavailable");
+    let early_event = Scene { interest: Interest::Awaited, ..taken_over().evidence(Evidence::Terminated) };
     assert_eq!(early_event.decision().asked, [Question::Instance(instance(2))]);
     early_event.clone().read_before(40, 0).is("keep ready");
     early_event.read_before(40, 40).read_before(10, 10).is("keep mismatch");

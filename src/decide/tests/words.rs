@@ -1,12 +1,12 @@
 //! What a person is told about a verdict.
 
-use super::case::*;
 use super::hold::released;
-use crate::decide::{FollowUp, Stranding, outlook};
+use super::scene::*;
 use crate::fixtures::{NOW, ago};
 use crate::model::Identity;
+use crate::report::{FollowUp, Stranding, outlook};
 
-fn unmanaged(identity: Identity) -> Case {
+fn unmanaged(identity: Identity) -> Scene {
     terminated().with(|n| (n.identity, n.addresses) = (identity, vec![ADDRESS]))
 }
 
@@ -21,7 +21,7 @@ fn the_explanation_fits_the_node() {
 #[test]
 fn the_outlook_gives_only_advice_that_can_work() {
     let stock = || unmanaged(Identity::Adoptable);
-    for (case, advice) in [
+    for (scene, advice) in [
         (unmanaged(Identity::Foreign), "Never"),
         (unmanaged(Identity::Malformed), "A providerID cannot be changed"),
         (stock().ready().with(|n| n.addresses.clear()), "no IPv4 InternalIP"),
@@ -31,7 +31,7 @@ fn the_outlook_gives_only_advice_that_can_work() {
         (stock(), "`ec2-node-reaper prune`"),
         (terminated().with(|n| n.since = ago(100)), "In 20s"),
     ] {
-        let outlook = outlook(&case.decision().verdict.reason, &case.node, NOW);
+        let outlook = outlook(&scene.decision().verdict.reason, &scene.node, NOW);
         assert!(outlook.contains(advice), "{outlook}");
     }
 }

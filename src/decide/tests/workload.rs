@@ -1,10 +1,11 @@
 //! Pods before a release, claims before a delete, and what is left for a person.
 
-use super::case::*;
+use super::scene::*;
 use crate::decide::{Again, Answer, ClaimFate, Fate, Question, Step, claims_of};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, instance, settings};
 use crate::model::{Change, Claim, Object, Pin, Pod, Taint, Volume, keys};
+use crate::report::left_by;
 
 fn object(name: &str) -> Object {
     Object { namespace: "default".into(), name: name.into(), uid: format!("uid-{name}") }
@@ -20,21 +21,21 @@ fn pod(name: &str) -> Pod {
     }
 }
 
-fn evicting() -> Case {
+fn evicting() -> Scene {
     let pods = vec![
         pod("db-0"),
         Pod { uses_a_claim: false, ..pod("web") },
         Pod { tolerates_our_taint: true, ..pod("stubborn") },
         Pod { belongs_to_the_node: true, ..pod("agent") },
     ];
-    Case { pods: Some(pods), ..terminated() }.with(|n| n.since = ago(5)).set("REAPER_EVICT", "true")
+    Scene { pods: Some(pods), ..terminated() }.with(|n| n.since = ago(5)).set("REAPER_EVICT", "true")
 }
 
 #[test]
 fn only_movable_pods_with_claims_are_deleted_and_only_just_before_a_taint() {
     assert_eq!(evicting().decision().changes, [Change::Evict(vec![object("db-0")]), Change::Release]);
-    assert_eq!(Case { pods: Some(vec![]), ..evicting() }.decision().changes, [Change::Release]);
-    assert_eq!(Case { settings: vec![], ..evicting() }.decision().changes, [Change::Release]);
+    assert_eq!(Scene { pods: Some(vec![]), ..evicting() }.decision().changes, [Change::Release]);
+    assert_eq!(Scene { settings: vec![], ..evicting() }.decision().changes, [Change::Release]);
     for unreleased in [
         evicting().with(|n| n.taints = vec![Taint::ours(NOW)]),
         evicting().with(|n| n.uses_ceph = true),
@@ -47,17 +48,17 @@ fn only_movable_pods_with_claims_are_deleted_and_only_just_before_a_taint() {
 
 #[test]
 fn an_eviction_holds_for_the_pods_as_they_were_before_the_node_was_last_seen_down() {
-    let (case, name) = (evicting(), String::from("node-0"));
-    let mut known = case.known(ago(1));
+    let (scene, name) = (evicting(), String::from("node-0"));
+    let mut known = scene.known(ago(1));
     for question in [Question::Instance(instance(0)), Question::Lease(name.clone()), Question::Pods(name.clone())] {
-        known.learn(seen(case.answer(&question), NOW));
+        known.learn(seen(scene.answer(&question), NOW));
     }
-    assert_eq!(case.decide_from(&mut known, NOW).asked, [Question::Node(name.clone())]);
+    assert_eq!(scene.decide_from(&mut known, NOW).asked, [Question::Node(name.clone())]);
 
-    let mut known = case.known(NOW);
+    let mut known = scene.known(NOW);
     let warrant = loop {
-        match case.next(&known, NOW) {
-            Step::Fetch(need) => need.iter().for_each(|question| known.learn(seen(case.answer(question), NOW))),
+        match scene.next(&known, NOW) {
+            Step::Fetch(need) => need.iter().for_each(|question| known.learn(seen(scene.answer(question), NOW))),
             Step::Write(warrant) => break warrant,
             other => panic!("{other:?}"),
         }
@@ -66,7 +67,7 @@ fn an_eviction_holds_for_the_pods_as_they_were_before_the_node_was_last_seen_dow
     assert_eq!(warrant.narrowed_to(&[object("db-0"), object("web")]).change, warrant.change);
     assert_eq!(warrant.narrowed_to(&[]).change, Change::Evict(vec![]));
     known.resume(&name);
-    assert!(case.decide_from(&mut known, NOW).asked.contains(&Question::Pods(name)));
+    assert!(scene.decide_from(&mut known, NOW).asked.contains(&Question::Pods(name)));
 }
 
 #[test]
@@ -83,12 +84,12 @@ fn an_eviction_waits_a_moment_for_kubernetes_to_close_the_node_to_the_replacemen
     for due in closed.into_iter().chain([turned(5), turned(-60)]) {
         assert_eq!(due.decision().changes, [Change::Evict(vec![object("db-0")]), Change::Release]);
     }
-    assert_eq!(Case { pods: Some(vec![]), ..turned(0) }.decision().changes, [Change::Release]);
+    assert_eq!(Scene { pods: Some(vec![]), ..turned(0) }.decision().changes, [Change::Release]);
 }
 
 #[test]
 fn a_failed_eviction_never_holds_up_a_taint_and_a_slow_one_is_not_tried_for_the_next_node() {
-    let (unlisted, mut known) = (Case { pods: None, ..evicting() }, evicting().known(NOW));
+    let (unlisted, mut known) = (Scene { pods: None, ..evicting() }, evicting().known(NOW));
     assert_eq!(unlisted.decide_from(&mut known, NOW).changes, [Change::Release]);
     assert!(known.eviction_failure.is_some());
     for (kind, changes) in
@@ -121,20 +122,20 @@ fn claim() -> Claim {
     }
 }
 
-fn with_local_volume(case: Case, terms: Vec<Vec<Pin>>, claim: Claim) -> Case {
+fn with_local_volume(scene: Scene, terms: Vec<Vec<Pin>>, claim: Claim) -> Scene {
     let volumes = Some(vec![Volume { name: "pv".into(), claim: object("data"), terms }]);
-    Case { volumes, claims: vec![claim], ..case }.with(|n| n.pins = vec![host()]).set("REAPER_LOCAL_VOLUMES", "true")
+    Scene { volumes, claims: vec![claim], ..scene }.with(|n| n.pins = vec![host()]).set("REAPER_LOCAL_VOLUMES", "true")
 }
 
-fn local() -> Case {
+fn local() -> Scene {
     with_local_volume(terminated(), vec![vec![host()]], claim())
 }
 
 /// The changes, and the commands that are left for a person.
-fn outcome(case: Case) -> String {
-    let decision = case.decision();
-    let commands =
-        decision.warrant.iter().flat_map(|warrant| &warrant.follow_ups).map(|follow_up| follow_up.command.as_str());
+fn outcome(scene: Scene) -> String {
+    let decision = scene.decision();
+    let follow_ups = decision.warrant.as_ref().map(left_by).unwrap_or_default();
+    let commands = follow_ups.iter().map(|follow_up| follow_up.command.as_str());
     decision.changes.iter().map(|change| -> &str { change.name() }).chain(commands).collect::<Vec<_>>().join(", ")
 }
 
@@ -148,7 +149,7 @@ fn a_claim_goes_just_before_its_node_only_if_every_condition_holds() {
     assert_eq!(outcome(claimed(Claim { disposable: false, ..claim() })), left);
     assert_eq!(outcome(with_local_volume(absent(), vec![vec![host()]], claim())), left);
     for untouched in [
-        Case { settings: vec![], ..local() },
+        Scene { settings: vec![], ..local() },
         pinned(vec![vec![pin("zone", "node-0")]]),
         pinned(vec![vec![host()], vec![pin("kubernetes.io/hostname", "host-1")]]),
         local().beside(other(1).ready().with(|n| n.pins = vec![host()])),
@@ -162,28 +163,28 @@ fn a_claim_goes_just_before_its_node_only_if_every_condition_holds() {
 
 #[test]
 fn volumes_are_listed_only_when_the_node_is_due_or_for_a_preview_of_its_held_delete() {
-    let lists = |case: Case| case.decision().asked.contains(&Question::Volumes);
+    let lists = |scene: Scene| scene.decision().asked.contains(&Question::Volumes);
     let held = || local().with(|n| n.volumes_attached = 1);
     assert!(lists(local()) && lists(held()));
-    assert!(!lists(local().with(|n| n.since = ago(5))) && !lists(Case { is_preview: false, ..held() }));
+    assert!(!lists(local().with(|n| n.since = ago(5))) && !lists(Scene { is_preview: false, ..held() }));
 }
 
 #[test]
 fn a_claim_that_the_operator_was_not_shown_keeps_its_node() {
-    assert_eq!(Case { is_preview: false, ..local() }.decision().changes, [Change::DeleteClaim(claim())]);
+    assert_eq!(Scene { is_preview: false, ..local() }.decision().changes, [Change::DeleteClaim(claim())]);
 }
 
 #[test]
 fn a_failure_that_may_pass_holds_the_node_for_ten_minutes_and_a_refusal_not_at_all() {
     let after = |fate, down_for| {
-        let case = local().with(|n| n.since = ago(down_for));
-        let mut known = case.known(NOW);
+        let scene = local().with(|n| n.since = ago(down_for));
+        let mut known = scene.known(NOW);
         known.attempted("node-0", Change::DeleteClaim(claim()), fate);
-        let decision = case.decide_from(&mut known, NOW);
-        let claims = claims_of("node-0", &known, &settings(&case.settings).rules(), NOW).unwrap();
+        let decision = scene.decide_from(&mut known, NOW);
+        let claims = claims_of("node-0", &known, &settings(&scene.settings).policy(), NOW).unwrap();
         (
             decision.summary(),
-            decision.warrant.map_or(0, |warrant| warrant.follow_ups.len()),
+            decision.warrant.map_or(0, |warrant| left_by(&warrant).len()),
             claims[0].1 == ClaimFate::Deleted,
         )
     };
@@ -195,25 +196,26 @@ fn a_failure_that_may_pass_holds_the_node_for_ten_minutes_and_a_refusal_not_at_a
     assert_eq!(after(failed(Kind::KubernetesUnavailable), 720), (deleted.clone(), 1, false));
     assert_eq!(after(failed(Kind::KubernetesForbidden), 300), (deleted.clone(), 1, false));
     assert_eq!(after(Fate::Applied, 300), (deleted, 0, true));
-    Case { volumes: None, ..local() }.is("wait claims-pending KubernetesUnavailable");
-    assert!(outcome(Case { volumes: None, ..local() }.with(|n| n.since = ago(720))).contains("kubectl get pods"));
+    Scene { volumes: None, ..local() }.is("wait claims-pending KubernetesUnavailable");
+    assert!(outcome(Scene { volumes: None, ..local() }.with(|n| n.since = ago(720))).contains("kubectl get pods"));
 }
 
 #[test]
 fn old_lists_of_volumes_and_pods_are_fetched_again_before_a_write() {
-    for (case, question, life) in [(local(), Question::Volumes, 120), (evicting(), Question::Pods("node-0".into()), 30)]
+    for (scene, question, life) in
+        [(local(), Question::Volumes, 120), (evicting(), Question::Pods("node-0".into()), 30)]
     {
         let asks = |age| {
-            let mut known = case.known(NOW);
-            known.learn(seen(case.answer(&question), ago(age)));
-            case.decide_from(&mut known, NOW).asked.contains(&question)
+            let mut known = scene.known(NOW);
+            known.learn(seen(scene.answer(&question), ago(age)));
+            scene.decide_from(&mut known, NOW).asked.contains(&question)
         };
         assert!(asks(life) && !asks(life - 1));
     }
-    let (case, mut known) = (local(), local().known(NOW));
-    case.decide_from(&mut known, NOW);
+    let (scene, mut known) = (local(), local().known(NOW));
+    scene.decide_from(&mut known, NOW);
     known.learn(seen(Answer::Claims("node-0".into(), vec![], Ok(vec![])), NOW));
-    assert!(matches!(case.next(&known, NOW), Step::Fetch(need) if matches!(need[0], Question::Claims(..))));
+    assert!(matches!(scene.next(&known, NOW), Step::Fetch(need) if matches!(need[0], Question::Claims(..))));
 }
 
 #[test]

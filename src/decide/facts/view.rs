@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::dossier::Dossier;
 use super::known::Known;
 use super::question::{Need, Question, require};
-use super::rules::Rules;
+use crate::decide::policy::Policy;
 use crate::failure::Failure;
 use crate::model::{Details, Evidence, Node, Pod, Pulse, Region, Seen, State, Volume, later};
 
@@ -21,35 +21,38 @@ const ADDRESS_LIFE: SignedDuration = SignedDuration::from_secs(60);
 /// For the Node list, and what EC2 said of other Nodes. A slow EC2 takes half a minute over 5,000.
 const CENSUS_LIFE: SignedDuration = SignedDuration::from_mins(2);
 /// How long EC2 may take to list a new instance.
-pub(super) const NEW_NODE: SignedDuration = SignedDuration::from_mins(10);
+pub(in crate::decide) const NEW_NODE: SignedDuration = SignedDuration::from_mins(10);
+
+/// The outer `Err` is a fact still to be fetched, and the inner one a call that failed.
+pub(in crate::decide) type Reading<'a, T> = Result<Result<T, &'a Failure>, Need>;
 
 /// What the facts are wanted for, which sets how old they may be.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(in crate::decide) enum Purpose {
     Verdict,
     Write,
     /// Another Node's verdict.
     Census,
 }
 
-pub(super) struct Facts<'a> {
+pub(in crate::decide) struct Facts<'a> {
     pub known: &'a Known,
     pub dossier: &'a Dossier,
     pub node: &'a Node,
-    pub rules: &'a Rules,
+    pub policy: &'a Policy,
     pub now: Timestamp,
     purpose: Purpose,
     expires: Cell<Timestamp>,
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(known: &'a Known, dossier: &'a Dossier, rules: &'a Rules, now: Timestamp, purpose: Purpose) -> Self {
+    pub fn new(known: &'a Known, dossier: &'a Dossier, policy: &'a Policy, now: Timestamp, purpose: Purpose) -> Self {
         let expires = Cell::new(later(now, CENSUS_LIFE));
-        Self { known, dossier, node: &dossier.node.fact, rules, now, purpose, expires }
+        Self { known, dossier, node: &dossier.node.fact, policy, now, purpose, expires }
     }
 
     pub fn for_purpose(&self, purpose: Purpose) -> Self {
-        Self::new(self.known, self.dossier, self.rules, self.now, purpose)
+        Self::new(self.known, self.dossier, self.policy, self.now, purpose)
     }
 
     pub fn is_for(&self, purpose: Purpose) -> bool {
@@ -58,7 +61,7 @@ impl<'a> Facts<'a> {
 
     /// The same moment, seen from every Node of the cluster.
     pub fn everyone(&self, purpose: Purpose) -> impl Iterator<Item = Facts<'a>> {
-        self.known.dossiers().map(move |dossier| Self::new(self.known, dossier, self.rules, self.now, purpose))
+        self.known.dossiers().map(move |dossier| Self::new(self.known, dossier, self.policy, self.now, purpose))
     }
 
     /// When the first of the facts that were handed out goes stale.
@@ -83,7 +86,7 @@ impl<'a> Facts<'a> {
         (self.now < expires).then(|| self.rest_on(expires)).is_some()
     }
 
-    pub fn node_list_since(&self, earliest: Timestamp) -> Result<Result<(), &'a Failure>, Need> {
+    pub fn node_list_since(&self, earliest: Timestamp) -> Reading<'a, ()> {
         let listed = &self.known.listed;
         let is_usable = listed.fact.is_err() || (listed.asked >= earliest && self.lasts(listed.asked, CENSUS_LIFE));
         require((!is_usable).then_some(Question::Nodes))?;
@@ -107,7 +110,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The volumes whose affinity may name this Node.
-    pub fn volumes(&self) -> Result<Result<Vec<&'a Volume>, &'a Failure>, Need> {
+    pub fn volumes(&self) -> Reading<'a, Vec<&'a Volume>> {
         let volumes = match &self.known.volumes {
             Some(Seen { fact: Err(failure), .. }) => return Ok(Err(failure)),
             Some(Seen { fact: Ok(volumes), asked, .. }) if self.lasts(*asked, CENSUS_LIFE) => volumes,
@@ -118,7 +121,7 @@ impl<'a> Facts<'a> {
         Ok(Ok(found.collect::<BTreeMap<_, _>>().into_values().collect()))
     }
 
-    pub fn pulse(&self) -> Result<Result<&'a Pulse, &'a Failure>, Need> {
+    pub fn pulse(&self) -> Reading<'a, &'a Pulse> {
         match (&self.dossier.lease_read, &self.dossier.trace.pulse) {
             (Some(Err(failure)), _) => Ok(Err(failure)),
             (Some(Ok(())), Some(pulse)) if self.lasts(pulse.latest.asked, LEASE_LIFE) => Ok(Ok(pulse)),
@@ -172,7 +175,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The instances that hold the Node's addresses, in any region that it could be in.
-    pub fn holders_since(&self, earliest: Timestamp) -> Result<Result<Vec<&'a Details>, &'a Failure>, Need> {
+    pub fn holders_since(&self, earliest: Timestamp) -> Reading<'a, Vec<&'a Details>> {
         let earliest = earliest.max(self.dossier.unchanged_since);
         let (mut holders, mut missing, mut failure) = (Vec::new(), Vec::new(), None);
         for region in self.known.places(self.node) {

@@ -16,22 +16,22 @@ pub struct Dossier {
     /// Another Node took its name during the run.
     pub replaced: bool,
     /// When we first saw it in its present state. What EC2 said before that may be about another machine.
-    pub(super) unchanged_since: Timestamp,
+    pub(in crate::decide) unchanged_since: Timestamp,
     /// Each is `None` until it has been read since the last pause.
-    pub(super) node_read: Option<Result<(), Failure>>,
-    pub(super) lease_read: Option<Result<(), Failure>>,
-    pub(super) claims: Option<ClaimReading>,
-    pub(super) pods: Option<Seen<Vec<Pod>>>,
-    pub(super) trace: Trace,
-    pub(super) attempts: Vec<(Change, Fate)>,
+    pub(in crate::decide) node_read: Option<Result<(), Failure>>,
+    pub(in crate::decide) lease_read: Option<Result<(), Failure>>,
+    pub(in crate::decide) claims: Option<ClaimReading>,
+    pub(in crate::decide) pods: Option<Seen<Vec<Pod>>>,
+    pub(in crate::decide) trace: Trace,
+    pub(in crate::decide) attempts: Vec<(Change, Fate)>,
 }
 
 /// Facts that stay true. A warm process keeps them, so that it need not wait for them again.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    pub(super) pulse: Option<Pulse>,
+    pub(in crate::decide) pulse: Option<Pulse>,
     /// EC2 had listed its instance as terminated by then.
-    pub(super) terminated_by: Option<Timestamp>,
+    pub(in crate::decide) terminated_by: Option<Timestamp>,
 }
 
 /// What came of a warrant.
@@ -44,7 +44,7 @@ pub enum Fate {
 }
 
 impl Dossier {
-    pub(super) fn new(node: Seen<Rc<Node>>) -> Self {
+    pub(in crate::decide) fn new(node: Seen<Rc<Node>>) -> Self {
         Self {
             unchanged_since: node.answered,
             node,
@@ -59,7 +59,7 @@ impl Dossier {
         }
     }
 
-    pub(super) fn update(&mut self, reading: Seen<Option<Node>>) {
+    pub(in crate::decide) fn update(&mut self, reading: Seen<Option<Node>>) {
         self.node_read = Some(Ok(()));
         // A slow list can be overtaken by a write, or by a read of one Node.
         if self.gone || reading.asked < self.node.asked {
@@ -84,7 +84,7 @@ impl Dossier {
     }
 
     /// So that a preview shows what would follow. The match itself is a fact; only its record is missing.
-    pub(super) fn suppose_adopted(&mut self, instance: &Instance) {
+    pub(in crate::decide) fn suppose_adopted(&mut self, instance: &Instance) {
         let node = Rc::make_mut(&mut self.node.fact);
         node.identity = Identity::Known { instance: instance.clone(), source: Source::Address };
         node.regions.retain(|region| *region != instance.region);
@@ -100,7 +100,7 @@ impl Dossier {
         self.trace.pulse.as_ref().filter(|_| self.lease_read == Some(Ok(()))).map(|pulse| pulse.latest.fact)
     }
 
-    pub(super) fn applied(&self) -> impl Iterator<Item = &Change> {
+    pub(in crate::decide) fn applied(&self) -> impl Iterator<Item = &Change> {
         self.attempts.iter().filter(|(_, fate)| *fate == Fate::Applied).map(|(change, _)| change)
     }
 
@@ -109,7 +109,7 @@ impl Dossier {
         self.attempts.iter().filter(|(_, fate)| *fate == Fate::Withheld).map(|(change, _)| change)
     }
 
-    pub(super) fn fate(&self, change: &Change) -> Option<&Fate> {
+    pub(in crate::decide) fn fate(&self, change: &Change) -> Option<&Fate> {
         self.attempts.iter().rev().find(|(attempted, _)| attempted == change).map(|(_, fate)| fate)
     }
 }

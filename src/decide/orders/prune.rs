@@ -2,32 +2,32 @@
 
 use jiff::Timestamp;
 
-use super::facts::{Facts, Purpose};
-use super::heartbeat::{Heartbeat, heartbeat};
-use super::hold::grace_end;
-use super::question::{Need, require};
-use super::reason::{Proof, Reason};
-use super::verdict::{Again, Ruling};
+use super::refusal::failed;
+use crate::decide::facts::{Facts, Need, Purpose, require};
+use crate::decide::reason::{Proof, Reason};
+use crate::decide::rules::heartbeat::{Heartbeat, heartbeat};
+use crate::decide::rules::hold::grace_end;
+use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, Identity, Node};
 
-pub(super) fn prune_rows(facts: &Facts) -> Result<Ruling, Need> {
-    let (node, failed) = (facts.node, |failure: &Failure| Ok(Ruling::from(Reason::Ordered).failing(Some(failure))));
+pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
+    let node = facts.node;
     if let Some(why) = exclusion(node) {
         return Ok(left_out(Reason::Ordered, why));
     }
     if let Some(doubt) = address_doubt(facts)? {
-        return failed(&doubt);
+        return Ok(failed(&doubt));
     }
     match facts.evidence()? {
         Evidence::Alive(_) => return Ok(left_out(Reason::InstanceAlive, "EC2 lists the instance that it names")),
-        Evidence::Unknown(failure) => return failed(failure),
+        Evidence::Unknown(failure) => return Ok(failed(failure)),
         Evidence::Terminated | Evidence::Absent => {}
     }
     // Asked before the Lease, so that the Lease does not go stale while EC2 answers.
     facts.holders_since(Timestamp::MIN).map(drop)?;
     let silent_since = match facts.pulse()?.map(|pulse| heartbeat(pulse, node.ready, facts.now)) {
-        Err(failure) => return failed(failure),
+        Err(failure) => return Ok(failed(failure)),
         Ok(Heartbeat::Silent { since }) => since,
         Ok(Heartbeat::Beating { .. }) => return Ok(left_out(Reason::Ordered, "it is heartbeating")),
         Ok(Heartbeat::InDoubt { until }) => {
@@ -35,7 +35,7 @@ pub(super) fn prune_rows(facts: &Facts) -> Result<Ruling, Need> {
         }
     };
     Ok(match facts.holders_since(silent_since)?.map(|holders| holders.first().copied()) {
-        Err(failure) => return failed(failure),
+        Err(failure) => return Ok(failed(failure)),
         Ok(Some(holder)) => {
             left_out(Reason::Mismatch(Proof::Holder(holder.instance.id.clone())), "an instance holds its address")
         }
@@ -45,9 +45,7 @@ pub(super) fn prune_rows(facts: &Facts) -> Result<Ruling, Need> {
 }
 
 fn left_out(reason: Reason, why: &'static str) -> Ruling {
-    let mut ruling = Ruling::from(reason);
-    ruling.verdict.refusal = Some(why);
-    ruling
+    Ruling::from(reason).refusing(why)
 }
 
 fn exclusion(node: &Node) -> Option<&'static str> {

@@ -1,47 +1,14 @@
-//! An operator's order. It holds only while what they were shown still does, and it replaces no evidence.
+//! `release`: free a Node's workload, after stopping its instance if need be.
 
-use super::brief::{Order, Wish};
-use super::explain::TURN_ADOPTION_ON;
-use super::facts::Facts;
-use super::heartbeat::{Heartbeat, heartbeat};
-use super::hold::may_release;
-use super::prune::prune_rows;
-use super::question::Need;
-use super::reason::{Proof, Reason};
-use super::table::guards;
-use super::verdict::{Again, Ruling};
-use crate::failure::{Failure, Kind};
+use super::refusal::{TURN_ADOPTION_ON, failed, refuse};
+use crate::decide::facts::{Facts, Need};
+use crate::decide::reason::{Proof, Reason};
+use crate::decide::rules::guards::{Guard, guard};
+use crate::decide::rules::hold::may_release;
+use crate::decide::verdict::{Again, Ruling};
 use crate::model::{Change, Details, Evidence, Identity, Node, State};
 
-pub(super) fn order_rows(facts: &Facts, Order { shown, wish }: &Order) -> Result<Ruling, Need> {
-    let ordered = Ruling::from(Reason::Ordered);
-    if facts.dossier.was_adopted() || facts.dossier.applied().any(|change| !change.is_preliminary()) {
-        return Ok(ordered);
-    }
-    if *wish != Wish::Clean && !is_the_same_machine(shown, facts.node) {
-        let cause = format!("Node {} changed meanwhile", facts.node.name);
-        return Ok(ordered.failing(Some(&Failure::new(Kind::KubernetesConflict, cause, "Run the command again"))));
-    }
-    Ok(match wish.clone() {
-        Wish::Clean => ordered.making(Change::Clean),
-        Wish::Adopt(instance) => ordered.making(Change::Adopt(instance)),
-        Wish::Update { provider_id, labels } => ordered.making(Change::Update { provider_id, labels }),
-        Wish::Prune => prune_rows(facts)?,
-        Wish::Release { stop } => release(facts, stop)?,
-    })
-}
-
-fn is_the_same_machine(shown: &Node, node: &Node) -> bool {
-    (&shown.uid, shown.is_ready(), &shown.addresses, &shown.system_uuid, &shown.identity)
-        == (&node.uid, node.is_ready(), &node.addresses, &node.system_uuid, &node.identity)
-}
-
-fn refuse(facts: &Facts, cause: &str, fix: &str) -> Ruling {
-    let failure = Failure::new(Kind::Refused, format!("Node {} {cause}", facts.node.name), fix);
-    Ruling::from(Reason::Ordered).failing(Some(&failure))
-}
-
-fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
+pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
     let (node, ordered) = (facts.node, Ruling::from(Reason::Ordered));
     let refused = |cause: &str, fix: &str| Ok(refuse(facts, cause, fix));
     let Some(named) = node.instance() else {
@@ -63,7 +30,7 @@ fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
     }
     let evidence = facts.evidence()?;
     let change = match evidence {
-        Evidence::Unknown(failure) => return Ok(ordered.failing(Some(failure))),
+        Evidence::Unknown(failure) => return Ok(failed(failure)),
         Evidence::Absent => {
             let cause = format!("names {}, which EC2 does not list", named.id);
             return refused(&cause, "Check --profile and --region; `ec2-node-reaper sweep` clears forgotten Nodes");
@@ -71,8 +38,8 @@ fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
         Evidence::Terminated => Ok(Change::Release),
         Evidence::Alive(live) => change_for(node, live, stop),
     };
-    if let Some(guard) = guards(facts, evidence)? {
-        return guard_s_refusal(facts, guard);
+    if let Some(guard) = guard(facts, evidence)? {
+        return Ok(refusal_by(facts, guard));
     }
     match change {
         Err((cause, fix)) => refused(&cause, &fix),
@@ -110,20 +77,18 @@ fn change_for(node: &Node, live: &Details, stop: bool) -> Result<Change, (String
     }
 }
 
-fn guard_s_refusal(facts: &Facts, guard: Ruling) -> Result<Ruling, Need> {
-    Ok(match guard.verdict.reason {
-        _ if guard.verdict.failure.is_some() => Ruling::from(Reason::Ordered).failing(guard.verdict.failure.as_ref()),
-        Reason::Mismatch(Proof::Holder(holder)) => refuse(
+fn refusal_by(facts: &Facts, guard: Guard) -> Ruling {
+    let heartbeating = || refuse(facts, "is heartbeating", "Use `kubectl drain` to move the pods of a live Node");
+    match guard {
+        Guard::LeaseUnread(failure) | Guard::HoldersUnread(failure) | Guard::Outlived(_, Some(failure)) => {
+            failed(&failure)
+        }
+        Guard::Mismatch(Proof::Holder(holder)) => refuse(
             facts,
             &format!("is a mismatch: {holder} holds its InternalIP, and may be the machine behind it"),
             "See docs/runbook.md#mismatch",
         ),
-        _ => {
-            let refusal = refuse(facts, "is heartbeating", "Use `kubectl drain` to move the pods of a live Node");
-            match facts.pulse()?.map(|pulse| heartbeat(pulse, facts.node.ready, facts.now)) {
-                Ok(Heartbeat::InDoubt { until }) => refusal.again(Again::Soon(until)),
-                _ => refusal,
-            }
-        }
-    })
+        Guard::InDoubt { until } => heartbeating().again(Again::Soon(until)),
+        Guard::Mismatch(_) | Guard::Outlived(..) | Guard::Beating { .. } => heartbeating(),
+    }
 }

@@ -2,8 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::reason::Reason;
-use super::rules::Rules;
+use crate::decide::{Policy, Reason};
 use crate::model::{Details, Evidence, Lease, Node, Readiness, Source, State, later};
 
 /// Longer than a reboot.
@@ -13,7 +12,7 @@ const FUTURE: SignedDuration = SignedDuration::from_mins(1);
 const OVERDUE_AFTER: SignedDuration = SignedDuration::from_mins(15);
 
 /// A Node that is still there should have gone long ago, and nothing is under way to remove it.
-pub fn is_overdue(node: &Node, evidence: Option<&Evidence>, reason: &Reason, rules: &Rules, now: Timestamp) -> bool {
+pub fn is_overdue(node: &Node, evidence: Option<&Evidence>, reason: &Reason, policy: &Policy, now: Timestamp) -> bool {
     let stuck = match reason {
         Reason::Terminated | Reason::Forgotten => true,
         Reason::Releasing { .. } => node.release_taint().is_none(),
@@ -22,7 +21,7 @@ pub fn is_overdue(node: &Node, evidence: Option<&Evidence>, reason: &Reason, rul
         Reason::Finalizing => node.deleting_since.is_some_and(|since| now >= later(since, OVERDUE_AFTER)),
         _ => false,
     };
-    stuck && !node.is_ready() && now >= later(node.since, rules.grace + OVERDUE_AFTER)
+    stuck && !node.is_ready() && now >= later(node.since, policy.grace + OVERDUE_AFTER)
 }
 
 /// Why a Node stays down with its workload, and the command that ends that.

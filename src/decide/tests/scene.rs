@@ -4,17 +4,18 @@ use std::net::Ipv4Addr;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decide::{Answer, Brief, Fate, Interest, Known, Order, Question, Step, Verdict, Warrant, explain, next};
+use crate::decide::{Answer, Brief, Fate, Interest, Known, Order, Question, Step, Verdict, Warrant, next};
 use crate::failure::{Failure, Kind};
 use crate::fixtures::{NOW, ago, details, node, region, settings};
 use crate::model::{
     Change, Claim, Details, Evidence, Identity, Instance, Lease, Node, Pod, Readiness, Seen, Source, Volume,
 };
+use crate::report::explain;
 
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 7);
 
 #[derive(Clone)]
-pub struct Case {
+pub struct Scene {
     pub node: Node,
     /// What EC2 says in `lives_in`. Elsewhere the instance is absent.
     pub evidence: Evidence,
@@ -33,7 +34,7 @@ pub struct Case {
     pub denied: Option<&'static str>,
     pub interest: Interest,
     pub order: Option<Order>,
-    pub others: Vec<Case>,
+    pub others: Vec<Scene>,
     pub settings: Vec<(&'static str, &'static str)>,
 }
 
@@ -46,8 +47,8 @@ pub struct Decision {
 }
 
 /// Unchanged, it is deleted as `terminated`.
-pub fn terminated() -> Case {
-    Case {
+pub fn terminated() -> Scene {
+    Scene {
         node: node(0),
         evidence: Evidence::Terminated,
         lives_in: "us-east-1",
@@ -67,12 +68,12 @@ pub fn terminated() -> Case {
 }
 
 /// Unchanged, it is deleted as `forgotten`.
-pub fn absent() -> Case {
+pub fn absent() -> Scene {
     terminated().evidence(Evidence::Absent).beside(other(1).ready().evidence(running()))
 }
 
-pub fn other(number: u32) -> Case {
-    Case { node: node(number), evidence: Evidence::Absent, ..terminated() }
+pub fn other(number: u32) -> Scene {
+    Scene { node: node(number), evidence: Evidence::Absent, ..terminated() }
 }
 
 pub fn running() -> Evidence {
@@ -87,7 +88,7 @@ pub fn seen<T>(fact: T, at: Timestamp) -> Seen<T> {
     Seen { fact, asked: at, answered: at }
 }
 
-impl Case {
+impl Scene {
     pub fn with(mut self, edit: impl FnOnce(&mut Node)) -> Self {
         edit(&mut self.node);
         self
@@ -138,7 +139,7 @@ impl Case {
         self.with(|node| node.addresses = vec![ADDRESS])
     }
 
-    pub fn beside(mut self, other: Case) -> Self {
+    pub fn beside(mut self, other: Scene) -> Self {
         self.others.push(other);
         self
     }
@@ -148,14 +149,14 @@ impl Case {
         self
     }
 
-    fn everyone(&self) -> impl Iterator<Item = &Case> {
+    fn everyone(&self) -> impl Iterator<Item = &Scene> {
         self.others.iter().chain([self])
     }
 
     pub fn answer(&self, question: &Question) -> Answer {
-        let named = |name: &str| self.everyone().find(|case| case.node.name == name).unwrap();
+        let named = |name: &str| self.everyone().find(|scene| scene.node.name == name).unwrap();
         match question.clone() {
-            Question::Nodes => Answer::Nodes(Ok(self.everyone().map(|case| case.node.clone()).collect())),
+            Question::Nodes => Answer::Nodes(Ok(self.everyone().map(|scene| scene.node.clone()).collect())),
             Question::Node(name) => Answer::Node(name.clone(), Ok(Some(Box::new(named(&name).node.clone())))),
             Question::Lease(name) => {
                 Answer::Lease(name.clone(), named(&name).lease.ok_or(failure(Kind::KubernetesBadReply)))
@@ -164,17 +165,17 @@ impl Case {
             Question::Volumes => Answer::Volumes(self.volumes.clone().ok_or(failure(Kind::KubernetesUnavailable))),
             Question::Claims(name, wanted) => Answer::Claims(name, wanted, Ok(self.claims.clone())),
             Question::Instance(instance) => {
-                let is_it = |case: &&Case| case.node.instance().is_some_and(|named| named.id == instance.id);
+                let is_it = |scene: &&Scene| scene.node.instance().is_some_and(|named| named.id == instance.id);
                 let evidence = match self.everyone().find(is_it).unwrap() {
                     _ if self.denied == Some(instance.region.as_str()) => Evidence::Unknown(failure(Kind::Ec2Denied)),
-                    case if case.lives_in == instance.region.as_str() => case.evidence.clone(),
+                    scene if scene.lives_in == instance.region.as_str() => scene.evidence.clone(),
                     _ => Evidence::Absent,
                 };
                 Answer::Instance(instance, evidence)
             }
             Question::Address(region, address) => {
-                let case = self.everyone().filter(|case| case.node.addresses.contains(&address)).last().unwrap();
-                let mut holders = case.holders.clone().ok_or(failure(Kind::Ec2Unavailable));
+                let scene = self.everyone().filter(|scene| scene.node.addresses.contains(&address)).last().unwrap();
+                let mut holders = scene.holders.clone().ok_or(failure(Kind::Ec2Unavailable));
                 holders.iter_mut().for_each(|holders| holders.retain(|holder| holder.instance.region == region));
                 Answer::Address(region, address, holders)
             }
@@ -183,7 +184,7 @@ impl Case {
 
     /// As it stands when the Nodes were listed at `at`.
     pub fn known(&self, at: Timestamp) -> Known {
-        Known::new(seen(self.everyone().map(|case| case.node.clone()).collect(), at), Some(region("us-east-1")))
+        Known::new(seen(self.everyone().map(|scene| scene.node.clone()).collect(), at), Some(region("us-east-1")))
     }
 
     pub fn next(&self, known: &Known, now: Timestamp) -> Step {
@@ -193,7 +194,7 @@ impl Case {
             is_preview: self.is_preview,
             order: self.order.clone().map(Box::new),
         };
-        next(&self.node.name, &brief, known, &settings(&self.settings).rules(), now)
+        next(&self.node.name, &brief, known, &settings(&self.settings).policy(), now)
     }
 
     /// Answers until `next` rests. A warrant is withheld, as in a dry run.
@@ -210,7 +211,6 @@ impl Case {
                 }
                 Step::Fetch(need) => {
                     need.iter().for_each(|question| known.learn(seen(self.answer(question), now)));
-                    known.reconsider();
                     asked.extend(need.iter().cloned());
                 }
             }

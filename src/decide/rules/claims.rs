@@ -2,12 +2,10 @@
 
 use jiff::SignedDuration;
 
-use super::dossier::Fate;
-use super::facts::{Facts, Purpose};
 use super::hold::grace_end;
-use super::question::{Need, Question};
-use super::reason::Reason;
-use super::verdict::{Again, Ruling};
+use crate::decide::facts::{Facts, Fate, Need, Purpose, Question};
+use crate::decide::reason::Reason;
+use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Claim, Evidence, Object, Volume, later};
 
@@ -27,8 +25,8 @@ pub enum ClaimFate {
 pub type Claims = Result<Vec<(Object, ClaimFate)>, Failure>;
 
 /// The claims that are pinned to this Node alone, and what becomes of each.
-pub(super) fn claims(facts: &Facts) -> Result<Claims, Need> {
-    if !facts.rules.local_volumes {
+pub fn claims(facts: &Facts) -> Result<Claims, Need> {
+    if !facts.policy.local_volumes {
         return Ok(Ok(Vec::new()));
     }
     let volumes = match facts.volumes()? {
@@ -83,7 +81,7 @@ fn fate(facts: &Facts, volume: &Volume, read: &[Claim]) -> Option<ClaimFate> {
 }
 
 /// The claims go first, so that a run that is killed in between leaves the Node to lead the next one to them.
-pub(super) fn before_delete(facts: &Facts, delete: Ruling, is_preview: bool) -> Result<Ruling, Need> {
+pub fn before_delete(facts: &Facts, delete: Ruling, is_preview: bool) -> Result<Ruling, Need> {
     let claims = claims(facts)?;
     let fates = || claims.iter().flatten().map(|(_, fate)| fate);
     let due = fates().filter_map(|fate| if let ClaimFate::Due(claim) = fate { Some(claim) } else { None });

@@ -6,17 +6,15 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::facts::{Facts, Purpose};
-use super::memo::Networks;
-use super::question::{Need, require};
-use super::reason::Proof;
+use crate::decide::facts::{Facts, Need, Networks, Purpose, require};
+use crate::decide::reason::Proof;
 use crate::failure::Failure;
 use crate::model::{Details, Evidence, Lease, Readiness, Region, later};
 
 /// For the difference between EC2's clock and the cluster's.
 const CLOCK_MARGIN: SignedDuration = SignedDuration::from_mins(1);
 
-pub(super) type Testimony = Result<Option<Proof>, Failure>;
+pub type Testimony = Result<Option<Proof>, Failure>;
 
 /// A machine can take a Node over only under the Node's name, and no other has this id in its own.
 fn is_needed(facts: &Facts) -> bool {
@@ -24,12 +22,12 @@ fn is_needed(facts: &Facts) -> bool {
 }
 
 /// Asks now, so that a Lease that is read next does not go stale while EC2 answers.
-pub(super) fn summon(facts: &Facts) -> Result<(), Need> {
+pub fn summon(facts: &Facts) -> Result<(), Need> {
     if is_needed(facts) { facts.holders_since(Timestamp::MIN).map(drop) } else { Ok(()) }
 }
 
 /// EC2 must have been asked after `silent_since`, so that it had time to list whoever spoke last.
-pub(super) fn testimony(facts: &Facts, evidence: &Evidence, silent_since: Timestamp) -> Result<Testimony, Need> {
+pub fn testimony(facts: &Facts, evidence: &Evidence, silent_since: Timestamp) -> Result<Testimony, Need> {
     let Some(named) = facts.node.instance().filter(|_| is_needed(facts)) else { return Ok(Ok(None)) };
     let holders = match facts.holders_since(silent_since)? {
         Ok(holders) => holders,
@@ -60,8 +58,8 @@ fn may_have_spoken(facts: &Facts, holder: &Details) -> bool {
 /// Unrelated VPCs share address ranges. When the cluster's own are not known, any counts.
 fn is_in_the_cluster_s_network(facts: &Facts, holder: &Details) -> Result<Result<bool, Failure>, Need> {
     let Some(vpc) = &holder.vpc else { return Ok(Ok(true)) };
-    if !facts.rules.vpcs.is_empty() {
-        return Ok(Ok(facts.rules.vpcs.contains(vpc)));
+    if !facts.policy.vpcs.is_empty() {
+        return Ok(Ok(facts.policy.vpcs.contains(vpc)));
     }
     let networks = networks(facts, &holder.instance.region)?;
     Ok(match &networks.failure {

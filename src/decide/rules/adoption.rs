@@ -2,21 +2,20 @@
 
 use jiff::Timestamp;
 
-use super::facts::Facts;
-use super::question::Need;
+use crate::decide::facts::{Facts, Need};
 use crate::failure::Failure;
 use crate::model::{Details, Instance, Node, State};
 
-pub(super) enum Adoption {
+pub enum Adoption {
     NotConcerned,
     Matched(Instance),
     Refused(&'static str),
     Failed(Failure),
 }
 
-pub(super) fn adoption(facts: &Facts) -> Result<Adoption, Need> {
-    let (node, vpcs) = (facts.node, &facts.rules.vpcs);
-    if !facts.rules.adopt || vpcs.is_empty() || !is_candidate(node) {
+pub fn adoption(facts: &Facts) -> Result<Adoption, Need> {
+    let (node, vpcs) = (facts.node, &facts.policy.vpcs);
+    if !facts.policy.adopt || vpcs.is_empty() || !is_candidate(node) {
         return Ok(Adoption::NotConcerned);
     }
     let holders = match facts.holders_since(Timestamp::MIN)? {
@@ -31,7 +30,11 @@ pub(super) fn adoption(facts: &Facts) -> Result<Adoption, Need> {
     };
     Ok(if matches.any(|other| other != instance) {
         Adoption::Refused("its InternalIP matches more than one running instance")
-    } else if node.addresses.iter().any(|address| facts.known.claims.get(address) > Some(&1)) {
+    } else if node
+        .addresses
+        .iter()
+        .any(|address| facts.known.ready_at.get(address).is_some_and(|nodes| nodes.len() > 1))
+    {
         Adoption::Refused("another Ready Node has the same InternalIP")
     } else if node.identity.instance().is_some_and(|named| named.id != instance.id) {
         Adoption::Refused("its InternalIP belongs to another instance than the one that it names")

@@ -5,10 +5,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::decide::{ClaimFate, Disposition, FollowUp, Reason, Rules, explain, is_overdue};
+use super::attention::is_overdue;
+use super::case::{Case, Outcome};
+use super::explain::explain;
+use super::follow_up::FollowUp;
+use super::notice::Notice;
+use crate::decide::{ClaimFate, Disposition, Policy, Reason};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, InstanceId, Readiness, Region};
-use crate::reaper::{Case, Notice, Outcome, Scope};
 use crate::settings::Settings;
 use crate::text::{count, excerpt};
 
@@ -85,14 +89,14 @@ pub struct NodeReport {
 
 impl Report {
     /// Lists the Nodes that are not simply Ready.
-    pub fn new(scope: &Scope, outcome: &Outcome, settings: &Settings) -> Self {
-        Self::listing(scope, outcome, settings, |case| is_notable(case) || case.stranding(outcome.finished).is_some())
+    pub fn new(outcome: &Outcome, settings: &Settings) -> Self {
+        Self::listing(outcome, settings, |case| is_notable(case) || case.stranding(outcome.finished).is_some())
     }
 
-    pub fn listing(scope: &Scope, outcome: &Outcome, settings: &Settings, listed: impl Fn(&Case) -> bool) -> Self {
+    pub fn listing(outcome: &Outcome, settings: &Settings, listed: impl Fn(&Case) -> bool) -> Self {
         let cases = outcome.cases.as_deref().unwrap_or_default();
         let tally = |test: &dyn Fn(&Case) -> bool| cases.iter().filter(|case| test(case)).count();
-        let rules = settings.rules();
+        let policy = settings.policy();
         let mut counts = BTreeMap::new();
         for case in cases {
             *counts.entry(case.reason.code()).or_default() += 1;
@@ -100,10 +104,10 @@ impl Report {
         let mut nodes: Vec<_> = cases
             .iter()
             .filter(|case| listed(case))
-            .map(|case| NodeReport::new(case, &rules, outcome.finished))
+            .map(|case| NodeReport::new(case, &policy, outcome.finished))
             .collect();
         nodes.sort_by(|a, b| a.rank().cmp(&b.rank()));
-        let selects_nothing = *scope == Scope::Sweep
+        let selects_nothing = outcome.trigger == "sweep"
             && outcome.cases.is_some()
             && !settings.selector.is_empty()
             && !cases.iter().any(|case| case.node.in_scope);
@@ -111,7 +115,7 @@ impl Report {
         let follow_ups: Vec<_> = deleted.flat_map(|case| case.follow_ups.clone()).collect();
         let unfinished = tally(&|case| case.unfinished);
         Self {
-            trigger: scope.into(),
+            trigger: outcome.trigger,
             dry_run: settings.dry_run,
             started: outcome.started,
             seconds: seconds_between(outcome.started, outcome.finished),
@@ -163,7 +167,7 @@ fn fitting(items: &[impl Serialize], room: &mut usize) -> usize {
 }
 
 impl NodeReport {
-    fn new(case: &Case, rules: &Rules, now: Timestamp) -> Self {
+    fn new(case: &Case, policy: &Policy, now: Timestamp) -> Self {
         let node = &case.node;
         let live = case.evidence.as_ref().and_then(Evidence::alive);
         let instance = live.map(|live| &live.instance).or(node.identity.instance());
@@ -187,7 +191,7 @@ impl NodeReport {
             claims: case.claims.iter().map(|(claim, fate)| (claim.to_string(), outcome_of(fate))).collect(),
             unconfirmed: case.unconfirmed.as_ref().map(Change::name),
             seconds_to_release: case.did(&Change::Release).map(|at| seconds_between(node.since, at)),
-            overdue: !removed && is_overdue(node, case.evidence.as_ref(), &case.reason, rules, now),
+            overdue: !removed && is_overdue(node, case.evidence.as_ref(), &case.reason, policy, now),
             stranded: case.stranding(now).is_some(),
             gone: case.gone,
             error: case.failure.clone(),

@@ -3,9 +3,9 @@
 use jiff::SignedDuration;
 
 #[derive(Clone, Debug)]
-pub struct Rules {
+pub struct Policy {
     pub grace: SignedDuration,
-    pub release: Release,
+    pub release: ReleaseMode,
     pub stopped: Stopped,
     pub forgotten_limit: usize,
     pub evict: bool,
@@ -16,7 +16,7 @@ pub struct Rules {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]
 #[strum(ascii_case_insensitive, serialize_all = "lowercase")]
-pub enum Release {
+pub enum ReleaseMode {
     /// Release, except with a Ceph volume: its fencing blocklists an address that gets reused.
     Auto,
     Always,

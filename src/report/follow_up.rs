@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::claims::{ClaimFate, Claims};
-use crate::model::{Node, Object};
+use crate::decide::{ClaimFate, Claims, Warrant};
+use crate::model::{Change, Node, Object};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FollowUp {
@@ -16,6 +16,10 @@ impl std::fmt::Display for FollowUp {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}: `{}`.", self.what, self.command)
     }
+}
+
+pub fn left_by(warrant: &Warrant) -> Vec<FollowUp> {
+    if warrant.change == Change::Delete { follow_ups(&warrant.node, &warrant.claims) } else { Vec::new() }
 }
 
 pub fn follow_ups(node: &Node, claims: &Claims) -> Vec<FollowUp> {

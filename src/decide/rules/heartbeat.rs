@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::facts::Facts;
-use super::verdict::Again;
+use crate::decide::facts::Facts;
+use crate::decide::verdict::Again;
 use crate::model::{Evidence, Lease, Mismatch, Pulse, Readiness, later};
 
 const SILENT_AFTER: SignedDuration = SignedDuration::from_secs(30);
@@ -18,7 +18,7 @@ const RECENT_RENEWAL: SignedDuration = SignedDuration::from_secs(90);
 const RENEWAL_EXPECTED_WITHIN: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Heartbeat {
+pub enum Heartbeat {
     Beating {
         until: Timestamp,
     },
@@ -33,7 +33,7 @@ pub(super) enum Heartbeat {
 
 /// For a Node that is not Ready. With `Unknown`, the controller too has stopped hearing from it.
 /// With `False` nobody has said so, and we must see the Lease stand still ourselves.
-pub(super) fn heartbeat(pulse: &Pulse, ready: Readiness, now: Timestamp) -> Heartbeat {
+pub fn heartbeat(pulse: &Pulse, ready: Readiness, now: Timestamp) -> Heartbeat {
     let Lease::Renewed(renewed) = pulse.latest.fact else { return Heartbeat::Silent { since: Timestamp::MIN } };
     let patience = if ready == Readiness::False { SILENT_AFTER_READY_FALSE } else { SILENT_AFTER };
     let by_our_clock = pulse.renewed_after.map(|after| later(after, SILENT_AFTER));
@@ -49,13 +49,13 @@ pub(super) fn heartbeat(pulse: &Pulse, ready: Readiness, now: Timestamp) -> Hear
 }
 
 /// Is there a live machine behind an instance that EC2 disowns?
-pub(super) enum Life {
+pub enum Life {
     Proven(Mismatch),
     Unproven(Again),
 }
 
 /// From when a renewal shows that the kubelet has outlived its instance. `None` if none would.
-pub(super) fn renewals_count_from(facts: &Facts, evidence: &Evidence) -> Option<Timestamp> {
+pub fn renewals_count_from(facts: &Facts, evidence: &Evidence) -> Option<Timestamp> {
     match evidence {
         Evidence::Terminated => {
             facts.known.trace(&facts.node.name).terminated_by.map(|time| later(time, SHUTDOWN_ALLOWANCE))
@@ -68,7 +68,7 @@ pub(super) fn renewals_count_from(facts: &Facts, evidence: &Evidence) -> Option<
 /// A terminated instance needs a Lease that changes between two of our reads: comparing its time with
 /// ours would mark a dead Node whose clock ran fast. EC2 forgets an instance only long after its end,
 /// so for an absent one it is enough that the Node is Ready and its Lease recent.
-pub(super) fn life(facts: &Facts, evidence: &Evidence, pulse: &Pulse) -> Life {
+pub fn life(facts: &Facts, evidence: &Evidence, pulse: &Pulse) -> Life {
     let Some(from) = renewals_count_from(facts, evidence) else { return Life::Unproven(Again::NotInThisRun) };
     let mark = if *evidence == Evidence::Terminated { Mismatch::Terminated } else { Mismatch::Absent };
     let is_recent = matches!(pulse.latest.fact, Lease::Renewed(at) if facts.now < later(at, SLOWEST_CLOCK));

@@ -16,32 +16,32 @@ type Holders = Result<Vec<Details>, Failure>;
 type Volumes = Result<BTreeMap<String, Vec<Rc<Volume>>>, Failure>;
 
 pub struct Known {
-    pub(super) home: Option<Region>,
-    pub(super) listed: Seen<Result<(), Failure>>,
-    pub(super) nodes: BTreeMap<String, Dossier>,
+    pub(in crate::decide) home: Option<Region>,
+    pub(in crate::decide) listed: Seen<Result<(), Failure>>,
+    pub(in crate::decide) nodes: BTreeMap<String, Dossier>,
     /// Every region that a Node's clues point to.
-    pub(super) regions: BTreeSet<Region>,
-    /// How many Ready Nodes claim each address.
-    pub(super) claims: BTreeMap<Ipv4Addr, usize>,
-    pub(super) instances: BTreeMap<Instance, Seen<Evidence>>,
-    pub(super) addresses: BTreeMap<(Region, Ipv4Addr), Seen<Holders>>,
-    pub(super) volumes: Option<Seen<Volumes>>,
+    pub(in crate::decide) regions: BTreeSet<Region>,
+    /// The Nodes that were Ready when listed, by each of their InternalIPs.
+    pub(in crate::decide) ready_at: BTreeMap<Ipv4Addr, Vec<String>>,
+    pub(in crate::decide) instances: BTreeMap<Instance, Seen<Evidence>>,
+    pub(in crate::decide) addresses: BTreeMap<(Region, Ipv4Addr), Seen<Holders>>,
+    pub(in crate::decide) volumes: Option<Seen<Volumes>>,
     /// The first failure to list or delete pods.
     pub eviction_failure: Option<Failure>,
-    pub(super) evictions_are_slow: bool,
-    pub(super) memo: RefCell<Memo>,
+    pub(in crate::decide) evictions_are_slow: bool,
+    pub(in crate::decide) memo: RefCell<Memo>,
 }
 
 impl Known {
     pub fn new(listed: Seen<Vec<Node>>, home: Option<Region>) -> Self {
-        let (nodes, regions, claims, instances, addresses, volumes, eviction_failure, evictions_are_slow, memo) =
+        let (nodes, regions, ready_at, instances, addresses, volumes, eviction_failure, evictions_are_slow, memo) =
             Default::default();
         let mut known = Self {
             home,
             listed: listed.with(Ok(())),
             nodes,
             regions,
-            claims,
+            ready_at,
             instances,
             addresses,
             volumes,
@@ -77,12 +77,15 @@ impl Known {
     pub fn learn(&mut self, answer: Seen<Answer>) {
         let (answer, when) = answer.split();
         match answer {
-            Answer::Node(name, reading) => self.change(&name, |dossier| match reading {
-                Ok(node) => dossier.update(when.with(node.map(|node| *node))),
-                Err(failure) => dossier.node_read = Some(Err(failure)),
-            }),
+            Answer::Node(name, Ok(node)) => {
+                if node.as_ref().is_some_and(|node| node.identity != self.dossier(&name).node.fact.identity) {
+                    self.memo.take();
+                }
+                self.change(&name, |dossier| dossier.update(when.with(node.map(|node| *node))));
+            }
+            Answer::Node(name, Err(failure)) => self.change(&name, |dossier| dossier.node_read = Some(Err(failure))),
             Answer::Lease(name, reading) => {
-                self.memo.get_mut().answered(&Question::Lease(name.clone()));
+                self.memo.get_mut().note_a_lease();
                 self.change(&name, |Dossier { trace, lease_read, .. }| {
                     let take = |lease| trace.pulse = Some(Pulse::after(trace.pulse.take(), when.with(lease)));
                     *lease_read = Some(reading.map(take));
@@ -97,7 +100,7 @@ impl Known {
             Answer::Nodes(list) => {
                 self.listed = when.with(Ok(()));
                 self.listed.fact = list.map(|nodes| self.take_list(nodes));
-                self.reconsider();
+                self.memo.take();
             }
             Answer::Instance(instance, evidence) => self.hear(instance, when.with(evidence)),
             Answer::Address(region, address, holders) => {
@@ -105,7 +108,7 @@ impl Known {
                     self.hear(holder.instance.clone(), when.with(Evidence::Alive(Box::new(holder.clone()))));
                 }
                 self.addresses.insert((region, address), when.with(holders));
-                self.reconsider();
+                self.memo.take();
             }
         }
     }
@@ -117,7 +120,7 @@ impl Known {
         }
         if let (Change::Adopt(instance), Fate::Withheld) = (&change, &fate) {
             self.change(name, |dossier| dossier.suppose_adopted(instance));
-            self.reconsider();
+            self.memo.take();
         }
         self.change(name, |dossier| dossier.attempts.push((change, fate)));
     }
@@ -132,11 +135,6 @@ impl Known {
         });
     }
 
-    /// Makes what rests on all Nodes take in the latest readings of single ones.
-    pub fn reconsider(&mut self) {
-        self.memo.take();
-    }
-
     pub fn recall(&mut self, name: &str, trace: Trace) {
         self.change(name, |dossier| dossier.trace = trace);
     }
@@ -149,7 +147,7 @@ impl Known {
     }
 
     /// The regions that the Node's machine could be in, the likeliest first.
-    pub(super) fn places(&self, node: &Node) -> Vec<Region> {
+    pub(in crate::decide) fn places(&self, node: &Node) -> Vec<Region> {
         match &self.home {
             Some(home) if node.regions.is_empty() => {
                 let others =
@@ -161,7 +159,7 @@ impl Known {
     }
 
     /// The instance that a managed Node names, in each of its places.
-    pub(super) fn whereabouts<'a>(&self, node: &'a Node) -> impl Iterator<Item = Instance> + use<'a> {
+    pub(in crate::decide) fn whereabouts<'a>(&self, node: &'a Node) -> impl Iterator<Item = Instance> + use<'a> {
         self.places(node).into_iter().filter_map(|region| {
             let named = node.instance()?;
             let zone = named.zone.clone().filter(|_| named.region == region);
@@ -180,16 +178,16 @@ impl Known {
         if self.instances.get(&instance).is_none_or(|earlier| earlier.fact != Evidence::Terminated) {
             self.instances.insert(instance, evidence);
         }
-        self.reconsider();
+        self.memo.take();
     }
 
     fn take_list(&mut self, nodes: Vec<Node>) {
-        self.claims.clear();
+        self.ready_at.clear();
         let mut unlisted: BTreeSet<String> = self.nodes.keys().cloned().collect();
         for node in nodes {
             self.regions.extend(node.regions.iter().cloned());
             for address in node.addresses.iter().filter(|_| node.is_ready()) {
-                *self.claims.entry(*address).or_default() += 1;
+                self.ready_at.entry(*address).or_default().push(node.name.clone());
             }
             unlisted.remove(&node.name);
             match self.nodes.get_mut(&node.name) {

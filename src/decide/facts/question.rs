@@ -47,7 +47,7 @@ impl Question {
 }
 
 /// `Err` with what is missing, if anything is.
-pub(super) fn require(missing: impl IntoIterator<Item = Question>) -> Result<(), Need> {
+pub(in crate::decide) fn require(missing: impl IntoIterator<Item = Question>) -> Result<(), Need> {
     let need: Need = missing.into_iter().collect();
     if need.is_empty() { Ok(()) } else { Err(need) }
 }

@@ -2,9 +2,8 @@
 
 use jiff::SignedDuration;
 
-use super::facts::Facts;
-use super::question::Need;
-use super::verdict::{Again, Ruling};
+use crate::decide::facts::{Facts, Need};
+use crate::decide::verdict::{Again, Ruling};
 use crate::model::{Change, later};
 
 /// How long after NotReady we wait for Kubernetes to keep new pods off a Node. It takes a second or two in a lost zone.
@@ -12,10 +11,10 @@ const CLOSING_TIME: SignedDuration = SignedDuration::from_secs(5);
 
 /// Called only where a release is due, and so never for a Node that is already tainted: there,
 /// Kubernetes has queued evictions by name, and they would hit the pods' replacements.
-pub(super) fn before_release(facts: &Facts, release: Ruling, may_wait: bool) -> Result<Ruling, Need> {
+pub fn before_release(facts: &Facts, release: Ruling, may_wait: bool) -> Result<Ruling, Need> {
     let was_tried = facts.dossier.attempts.iter().any(|(change, _)| matches!(change, Change::Evict(_)));
     // One slow or failing call must not be repeated before each further taint.
-    if !facts.rules.evict || was_tried || facts.known.evictions_are_slow {
+    if !facts.policy.evict || was_tried || facts.known.evictions_are_slow {
         return Ok(release);
     }
     let movable =

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::follow_up::left_by;
 use crate::decide::{Reason, Warrant};
 use crate::model::{Change, Evidence, Lease};
 use crate::text::{excerpt, span};
@@ -21,7 +22,7 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub(super) fn new(warrant: &Warrant, at: Timestamp) -> Self {
+    pub fn new(warrant: &Warrant, at: Timestamp) -> Self {
         let (node, change) = (&warrant.node, &warrant.change);
         let instance = node.instance().map_or_else(String::new, |instance| instance.id.to_string());
         let state = match &warrant.evidence {
@@ -33,6 +34,7 @@ impl Notice {
             "instance {instance} {state}, and the Node has not been Ready for {}",
             span(at.duration_since(node.since))
         );
+        let follow_ups = left_by(warrant);
         let (reason, message) = match change {
             Change::Release => {
                 ("NodeReleased", format!("Tainted out-of-service so that pods and volumes can move: {grounds}."))
@@ -45,7 +47,7 @@ impl Notice {
                 ),
             ),
             Change::Delete => {
-                let follow_ups: String = warrant.follow_ups.iter().map(|follow_up| format!(" {follow_up}")).collect();
+                let follow_ups: String = follow_ups.iter().map(|follow_up| format!(" {follow_up}")).collect();
                 ("NodeDeleted", format!("Deleted: {grounds}.{follow_ups}"))
             }
             Change::Restore => ("NodeRestored", "Took our out-of-service taint off: the machine is alive.".into()),
@@ -71,7 +73,7 @@ impl Notice {
             Change::Clean => ("NodeCleaned", "An operator took our taint and annotations off.".into()),
             Change::Update { .. } => ("NodeUpdated", "An operator filled in its providerID and labels.".into()),
         };
-        let warning = matches!(change, Change::Restore | Change::Mark(_)) || !warrant.follow_ups.is_empty();
+        let warning = matches!(change, Change::Restore | Change::Mark(_)) || !follow_ups.is_empty();
         Self {
             node: node.name.clone(),
             uid: node.uid.clone(),
@@ -82,7 +84,7 @@ impl Notice {
         }
     }
 
-    pub(super) fn unconfirmed(warrant: &Warrant, at: Timestamp) -> Self {
+    pub fn unconfirmed(warrant: &Warrant, at: Timestamp) -> Self {
         let message = Self::doubt(&warrant.change);
         Self { reason: "ChangeUnconfirmed", warning: true, message, ..Self::new(warrant, at) }
     }
@@ -100,7 +102,7 @@ fn objects(change: &Change) -> String {
 }
 
 /// A line has `action` once the change is made, and `sending` before it.
-pub(super) fn log(warrant: &Warrant, applied: bool, message: &str) {
+pub fn log(warrant: &Warrant, applied: bool, message: &str) {
     let (node, change) = (&warrant.node, warrant.change.name());
     let change_objects = Some(objects(&warrant.change)).filter(|objects| !objects.is_empty());
     let lease = match warrant.lease {

@@ -4,13 +4,11 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::facts::{Facts, Purpose};
-use super::memo::{Downfall, RECOUNT_AFTER};
-use super::question::Need;
-use super::reason::Reason;
-use super::rules::Release;
-use super::verdict::{Again, Ruling};
-use crate::model::{Change, later};
+use crate::decide::facts::{Downfall, Facts, Need, Purpose, RECOUNT_AFTER};
+use crate::decide::policy::ReleaseMode;
+use crate::decide::reason::Reason;
+use crate::decide::verdict::{Again, Ruling, Verdict};
+use crate::model::{Change, Node, later};
 
 /// What has not moved by then has a pod that tolerates the taint, and only the delete helps it.
 const SHORT_HOLD: SignedDuration = SignedDuration::from_mins(2);
@@ -19,24 +17,24 @@ const LONG_HOLD: SignedDuration = SignedDuration::from_mins(10);
 /// With more Nodes down than this, the hold is long.
 const FEW: usize = 3;
 
-pub(super) fn grace_end(facts: &Facts) -> Timestamp {
-    later(facts.node.since, facts.rules.grace)
+pub fn grace_end(facts: &Facts) -> Timestamp {
+    later(facts.node.since, facts.policy.grace)
 }
 
-pub(super) fn may_release(facts: &Facts) -> bool {
+pub fn may_release(facts: &Facts) -> bool {
     facts.node.release_taint().is_none()
-        && match facts.rules.release {
-            Release::Auto => !facts.node.uses_ceph,
-            Release::Always => true,
-            Release::Off => false,
+        && match facts.policy.release {
+            ReleaseMode::Auto => !facts.node.uses_ceph,
+            ReleaseMode::Always => true,
+            ReleaseMode::Off => false,
         }
 }
 
 /// The taint frees volumes only while the Node exists, so the delete waits for them.
-pub(super) fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling, Need> {
+pub fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling, Need> {
     let delete = Ruling::from(reason).making(Change::Delete);
     let wait = |until| Ruling::from(Reason::Releasing { until });
-    if facts.rules.release == Release::Off {
+    if facts.policy.release == ReleaseMode::Off {
         return Ok(delete);
     }
     let downfall = downfall(facts);
@@ -61,6 +59,19 @@ pub(super) fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling,
         Some(until) if facts.now < until && downfall.rearguard.contains(&facts.node.uid) => wait(until),
         _ => delete,
     })
+}
+
+/// Its delete is under way, but while a finalizer holds the Node, its volumes stay where they are.
+pub fn while_finalizing(node: &Node, Ruling { verdict, change }: Ruling) -> Ruling {
+    let holds_volumes = node.volumes_attached > 0 && node.release_taint().is_none();
+    let may_be_alive = matches!(verdict.reason, Reason::Ready | Reason::KubeletAlive { .. });
+    let again = if holds_volumes || may_be_alive { verdict.again } else { Again::NotInThisRun };
+    let change = change.filter(|change| match change {
+        Change::Delete => false,
+        Change::Release => holds_volumes,
+        _ => true,
+    });
+    Ruling { verdict: Verdict { reason: Reason::Finalizing, again, ..verdict }, change }
 }
 
 fn holds_volumes_since(facts: &Facts) -> Option<Timestamp> {

@@ -1,18 +1,17 @@
-//! The rows for a managed Node that is Ready. It is never released or deleted; we only look for a mismatch.
+//! A managed Node that is Ready. It is never released or deleted; we only look for a mismatch.
 
 use jiff::Timestamp;
 
-use super::brief::Interest;
-use super::facts::Facts;
 use super::heartbeat::{Life, life, renewals_count_from};
-use super::question::Need;
-use super::reason::Reason;
-use super::table::is_to_be_released;
-use super::verdict::{Again, Ruling};
+use super::stopped::is_to_be_released;
 use super::witness;
+use crate::decide::brief::Interest;
+use crate::decide::facts::{Facts, Need};
+use crate::decide::reason::Reason;
+use crate::decide::verdict::{Again, Ruling};
 use crate::model::Evidence;
 
-pub(super) fn ready_rows(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
+pub fn look(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
     let ready = Ruling::from(Reason::Ready);
     if interest == Interest::Swept {
         return Ok(ready);

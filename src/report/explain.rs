@@ -2,14 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::reason::{Blindness, Doubt, Proof, Reason};
+use crate::decide::{Blindness, Doubt, MEND_PROVIDER_ID, Proof, Reason, TURN_ADOPTION_ON};
 use crate::model::{Identity, Node, keys};
 use crate::text::{count, excerpt, span};
-
-pub const MEND_PROVIDER_ID: &str = "A providerID cannot be changed, so set the kubelet's provider-id to aws:///ZONE/INSTANCE, \
-    delete the Node, and restart the kubelet";
-
-pub const TURN_ADOPTION_ON: &str = "Add --function NAME to use the function's settings, or --adopt";
 
 /// The rule that decided.
 pub fn explain(reason: &Reason, node: &Node) -> String {

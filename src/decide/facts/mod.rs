@@ -1,0 +1,15 @@
+//! What a run has seen, and how long each fact lasts.
+
+mod dossier;
+mod known;
+mod memo;
+mod question;
+mod view;
+
+pub use dossier::{Dossier, Fate, Trace};
+pub use known::Known;
+pub(super) use memo::{Census, Downfall, Networks, RECOUNT_AFTER};
+pub(super) use question::require;
+pub use question::{Answer, Need, Question};
+pub use view::evidence_of;
+pub(super) use view::{Facts, NEW_NODE, Purpose};

@@ -1,0 +1,39 @@
+//! What a person may ask for. An order holds only while what they were shown still does, and it replaces no evidence.
+
+mod etcd;
+mod prune;
+mod refusal;
+mod release;
+
+pub use etcd::{EtcdFacts, Removal};
+pub use refusal::{MEND_PROVIDER_ID, TURN_ADOPTION_ON};
+
+use super::brief::{Order, Wish};
+use super::facts::{Facts, Need};
+use super::reason::Reason;
+use super::verdict::Ruling;
+use crate::failure::{Failure, Kind};
+use crate::model::{Change, Node};
+
+pub(super) fn order_rows(facts: &Facts, Order { shown, wish }: &Order) -> Result<Ruling, Need> {
+    let ordered = Ruling::from(Reason::Ordered);
+    if facts.dossier.was_adopted() || facts.dossier.applied().any(|change| !change.is_preliminary()) {
+        return Ok(ordered);
+    }
+    if *wish != Wish::Clean && !is_the_same_machine(shown, facts.node) {
+        let cause = format!("Node {} changed meanwhile", facts.node.name);
+        return Ok(ordered.failing(Some(&Failure::new(Kind::KubernetesConflict, cause, "Run the command again"))));
+    }
+    Ok(match wish.clone() {
+        Wish::Clean => ordered.making(Change::Clean),
+        Wish::Adopt(instance) => ordered.making(Change::Adopt(instance)),
+        Wish::Update { provider_id, labels } => ordered.making(Change::Update { provider_id, labels }),
+        Wish::Prune => prune::prune(facts)?,
+        Wish::Release { stop } => release::release(facts, stop)?,
+    })
+}
+
+fn is_the_same_machine(shown: &Node, node: &Node) -> bool {
+    (&shown.uid, shown.is_ready(), &shown.addresses, &shown.system_uuid, &shown.identity)
+        == (&node.uid, node.is_ready(), &node.addresses, &node.system_uuid, &node.identity)
+}

@@ -1,0 +1,13 @@
+//! One question each, for the verdict table and for an operator's orders.
+
+pub mod adoption;
+pub mod census;
+pub mod claims;
+pub mod eviction;
+pub mod guards;
+pub mod heartbeat;
+pub mod hold;
+pub mod ready;
+pub mod restore;
+pub mod stopped;
+pub mod witness;

@@ -1,0 +1,34 @@
+//! Taking our taint off a machine that turns out to be alive.
+
+use super::heartbeat::{Heartbeat, heartbeat};
+use crate::decide::facts::{Facts, Fate, Need};
+use crate::decide::reason::Reason;
+use crate::decide::verdict::{Again, Ruling};
+use crate::model::{Change, Details, Evidence, State};
+
+/// The Node itself shows enough, so nothing is asked first.
+pub fn is_due_at_once(facts: &Facts) -> bool {
+    let node = facts.node;
+    let is_untried = matches!(facts.dossier.fate(&Change::Restore), None | Some(Fate::Applied));
+    node.has_our_taint() && (node.is_ready() || node.mismatch.is_some()) && is_untried
+}
+
+/// It comes before any other change.
+pub fn if_alive(facts: &Facts, ruling: Ruling) -> Result<Ruling, Need> {
+    let node = facts.node;
+    if !node.has_our_taint() {
+        return Ok(ruling);
+    }
+    let stays_off = |live: &Details| matches!(live.state, State::Stopped | State::ShuttingDown);
+    let is_listed = facts.last_heard().and_then(Evidence::alive).is_some_and(|live| !stays_off(live));
+    let is_mismatch = node.mismatch.is_some() || matches!(ruling.verdict.reason, Reason::Mismatch(_));
+    if node.is_ready() || is_listed || is_mismatch {
+        return Ok(ruling.making(Change::Restore));
+    }
+    Ok(match facts.pulse()?.map(|pulse| heartbeat(pulse, node.ready, facts.now)) {
+        Ok(Heartbeat::Beating { .. }) => ruling.making(Change::Restore),
+        Ok(Heartbeat::InDoubt { until }) => ruling.again(Again::Soon(until)),
+        Ok(Heartbeat::Silent { .. }) => ruling,
+        Err(failure) => ruling.failing(Some(failure)),
+    })
+}
