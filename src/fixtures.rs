@@ -3,7 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::model::{Details, Identity, Instance, InstanceId, Node, Readiness, Region, Source, State, StopCause};
+use crate::model::{
+    Details, Identity, Instance, InstanceId, Labels, Node, Readiness, Region, Source, State, StopCause,
+};
 use crate::settings::Settings;
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -58,7 +60,8 @@ pub fn node(number: u32) -> Node {
         annotated: false,
         control_plane: false,
         leaves_etcd_member: false,
-        pins: Vec::new(),
+        labels: Labels::default(),
+        has_provider_id: true,
         ready: Readiness::Unknown,
         since: ago(300),
         taints: Vec::new(),

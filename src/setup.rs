@@ -44,7 +44,7 @@ impl Setup {
         let reader = NodeReader {
             selector: self.settings.selector.clone(),
             adopt: self.settings.adopt,
-            reads_pins: self.settings.local_volumes,
+            keeps_all_labels: self.settings.local_volumes,
             home,
         };
         Kubernetes {

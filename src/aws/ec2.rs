@@ -15,7 +15,7 @@ use crate::decide::Warrant;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Details, Evidence, Instance, InstanceId, Region, State, StopCause};
 use crate::net::Deadline;
-use crate::reaper::Cloud;
+use crate::reaper::{Cloud, Written};
 use crate::text::excerpt;
 
 /// EC2 takes at most this many filter values in one call.
@@ -23,10 +23,11 @@ const BATCH: usize = 200;
 /// The whole account shares a bucket that refills at 10 to 20 calls a second.
 const CONCURRENCY: usize = 4;
 const MOST_PAGES: usize = 100;
-/// A page that is too large is asked for again at the next size. EC2 takes none under 5.
-const PAGE_SIZES: [&str; 3] = ["1000", "25", "5"];
+/// The largest. EC2 may cut pages before it filters, so a smaller one would mean a call for every few instances of the account.
+const PAGE_SIZE: &str = "1000";
 /// For one call, which names at most 200 instances or addresses.
 const MOST_LISTED: usize = 2000;
+const TOO_MANY: AwsError = AwsError::BadReply("a list of far more instances than were asked for");
 /// An account can hide the instances that an AWS service runs; they would look absent.
 const INCLUDE_MANAGED: &str = "IncludeManagedResources";
 const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
@@ -54,9 +55,9 @@ impl Cloud for Ec2 {
         stream::iter(regions).buffer_unordered(CONCURRENCY).concat().await.into_iter().collect()
     }
 
-    async fn stop(&self, warrant: &Warrant, deadline: Deadline) -> Result<(), Failure> {
+    async fn stop(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written {
         let Change::Stop(instance) = &warrant.change else { unreachable!("only a stop is sent to EC2") };
-        force_stop(&self.0, instance, deadline).await
+        force_stop(&self.0, instance, send_by, deadline).await
     }
 
     async fn holders(
@@ -66,11 +67,10 @@ impl Cloud for Ec2 {
         addresses: &[Ipv4Addr],
         deadline: Deadline,
     ) -> Result<Vec<Details>, Failure> {
-        let batches = addresses.chunks(BATCH - vpcs.len()).map(|batch| {
-            let addresses = batch.iter().map(ToString::to_string).collect();
-            let filters = filters(vec![("private-ip-address", addresses), ("vpc-id", vpcs.to_vec())]);
-            self.describe(region, filters, deadline)
-        });
+        let addresses: Vec<_> = addresses.iter().map(ToString::to_string).collect();
+        let batches = addresses
+            .chunks(BATCH - vpcs.len())
+            .map(|batch| self.filter(region, ("private-ip-address", batch), vpcs, deadline));
         let listed = stream::iter(batches)
             .buffer_unordered(CONCURRENCY)
             .try_concat()
@@ -83,7 +83,8 @@ impl Cloud for Ec2 {
 impl Ec2 {
     /// A filter, unlike explicit ids, does not fail the whole call over one forgotten instance.
     async fn look_up_batch(&self, batch: &[Instance], deadline: Deadline) -> Answers {
-        match self.describe(&batch[0].region, by_filter(batch), deadline).await {
+        let ids: BTreeSet<_> = batch.iter().map(|instance| instance.id.to_string()).collect();
+        match self.filter(&batch[0].region, ("instance-id", &Vec::from_iter(ids)), &[], deadline).await {
             Ok(listed) => answers(batch, |instance| evidence_in(&listed, instance)),
             Err(error) if error.is_denial() || error.is_throttle() => unknown(batch, &error),
             // While a zone is impaired, only calls that name ids of healthy zones work.
@@ -122,26 +123,40 @@ impl Ec2 {
         found
     }
 
+    /// A reply that is too large is asked for again in halves.
+    async fn filter(
+        &self,
+        region: &Region,
+        (name, values): (&str, &[String]),
+        vpcs: &[String],
+        deadline: Deadline,
+    ) -> Result<Vec<Entry>, AwsError> {
+        let (mut listed, mut open) = (Vec::new(), vec![values]);
+        while let Some(values) = open.pop() {
+            match self.describe(region, filters([(name, values), ("vpc-id", vpcs)]), deadline).await {
+                Err(AwsError::TooLarge) if values.len() > 1 => open.extend(values.chunks(values.len().div_ceil(2))),
+                answer => listed.extend(answer?),
+            }
+            if listed.len() > MOST_LISTED {
+                return Err(TOO_MANY);
+            }
+        }
+        Ok(listed)
+    }
+
     async fn describe(
         &self,
         region: &Region,
         mut parameters: Parameters,
         deadline: Deadline,
     ) -> Result<Vec<Entry>, AwsError> {
-        let mut smaller = PAGE_SIZES.into_iter().skip(1);
-        loop {
-            let answer = self.all_pages(region, &parameters, deadline).await;
-            let position = |wanted| parameters.iter().position(|(name, _)| name == wanted);
-            match (&answer, position(INCLUDE_MANAGED), position("MaxResults")) {
-                // A partition that does not know the parameter hides no instance either.
-                (Err(error), Some(managed), _) if error.code() == "UnknownParameter" => {
-                    drop(parameters.remove(managed))
-                }
-                (Err(AwsError::TooLarge), _, Some(size)) => {
-                    parameters[size].1 = smaller.next().ok_or(AwsError::TooLarge)?.into()
-                }
-                _ => return answer,
+        match self.all_pages(region, &parameters, deadline).await {
+            // A partition that does not know the parameter hides no instance either.
+            Err(error) if error.code() == "UnknownParameter" => {
+                parameters.retain(|(name, _)| name != INCLUDE_MANAGED);
+                self.all_pages(region, &parameters, deadline).await
             }
+            answer => answer,
         }
     }
 
@@ -162,7 +177,7 @@ impl Ec2 {
             let page = self.0.call(&call, parse_page, deadline).await?;
             listed.extend(page.instances.iter().filter_map(|found| Entry::of(region, found)));
             if listed.len() > MOST_LISTED {
-                return Err(AwsError::BadReply("a list of far more instances than were asked for"));
+                return Err(TOO_MANY);
             }
             token = page.next_token;
             if token.is_none() {
@@ -179,16 +194,11 @@ fn parse_page(body: &[u8]) -> Result<ec2_xml::Page, AwsError> {
     ec2_xml::page(body).filter(well_formed).ok_or(AwsError::BadReply("not a complete DescribeInstances response"))
 }
 
-fn by_filter(batch: &[Instance]) -> Parameters {
-    let ids: BTreeSet<_> = batch.iter().map(|instance| instance.id.to_string()).collect();
-    filters(vec![("instance-id", Vec::from_iter(ids))])
-}
-
-fn filters(filters: Vec<(&str, Vec<String>)>) -> Parameters {
-    let mut parameters = vec![(INCLUDE_MANAGED.into(), "true".into()), ("MaxResults".into(), PAGE_SIZES[0].into())];
+fn filters(filters: [(&str, &[String]); 2]) -> Parameters {
+    let mut parameters = vec![(INCLUDE_MANAGED.into(), "true".into()), ("MaxResults".into(), PAGE_SIZE.into())];
     for ((name, values), n) in filters.into_iter().filter(|(_, values)| !values.is_empty()).zip(1..) {
         parameters.push((format!("Filter.{n}.Name"), name.into()));
-        parameters.extend(values.into_iter().zip(1..).map(|(value, m)| (format!("Filter.{n}.Value.{m}"), value)));
+        parameters.extend(values.iter().zip(1..).map(|(value, m)| (format!("Filter.{n}.Value.{m}"), value.clone())));
     }
     parameters
 }

@@ -6,9 +6,14 @@ use super::{Aws, sigv4};
 use crate::failure::{Failure, Kind};
 use crate::model::Instance;
 use crate::net::Deadline;
+use crate::reaper::Written;
 
 /// A hung system cannot shut down, so it is not asked to.
-pub async fn force_stop(aws: &Aws, instance: &Instance, deadline: Deadline) -> Result<(), Failure> {
+pub async fn force_stop(aws: &Aws, instance: &Instance, send_by: Deadline, deadline: Deadline) -> Written {
+    if send_by.has_passed() {
+        let cause = format!("The facts behind the stop of {} went stale before it could be sent", instance.id);
+        return Written::Postponed(Failure::new(Kind::Ec2Unavailable, cause, "Run the command again"));
+    }
     let body = sigv4::encode_sorted([
         ("Action", "StopInstances"),
         ("Version", "2016-11-15"),
@@ -21,7 +26,10 @@ pub async fn force_stop(aws: &Aws, instance: &Instance, deadline: Deadline) -> R
         is_its_answer.then_some(()).ok_or(AwsError::BadReply("not a StopInstances response"))
     };
     let call = Operation::form(Service::Ec2, &instance.region, body);
-    aws.call_once(&call, accepted, deadline).await.map_err(|error| failure(instance, &error))
+    match aws.call_once(&call, accepted, deadline).await {
+        Ok(()) => Written::AppliedElsewhere,
+        Err(error) => Written::Refused(failure(instance, &error)),
+    }
 }
 
 fn failure(instance: &Instance, error: &AwsError) -> Failure {

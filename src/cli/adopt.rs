@@ -1,14 +1,14 @@
 //! `adopt`: record instances now, by address or by hand.
 
 use super::args::{AdoptOptions, Asking};
-use super::command::{Exit, deadline, node_name};
-use super::orders::{Done, carry_out};
+use super::command::{Exit, deadline, no_such_node, node_name};
+use super::orders::Orders;
 use super::provider_id;
 use super::question::confirm;
 use super::terminal::{self, Table};
-use crate::decide::{MEND_PROVIDER_ID, Order, Wish};
+use crate::decide::{Consent, Wish};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Evidence, Identity, Node, Placement, Source};
+use crate::model::{Change, Placement};
 use crate::reaper::{Cloud, Cluster, Request, Scope};
 use crate::report::Case;
 use crate::setup::{LiveReaper, Setup};
@@ -20,7 +20,7 @@ pub async fn run(setup: &Setup, options: &AdoptOptions) -> Result<Exit, Failure>
     let reaper = setup.reaper()?;
     let only = options.node.as_deref().map(node_name).transpose()?;
     let exit = match only.zip(options.instance.as_deref()) {
-        Some((name, instance)) => by_hand(setup, &reaper, name, instance, options.asking).await?,
+        Some((name, instance)) => by_hand(&reaper, name, instance, options.asking).await?,
         None if reaper.settings.vpcs.is_empty() && options.set_provider_id => Exit::Success,
         None if reaper.settings.vpcs.is_empty() => {
             return Err(usage(
@@ -31,7 +31,7 @@ pub async fn run(setup: &Setup, options: &AdoptOptions) -> Result<Exit, Failure>
         None => by_address(&reaper).await?,
     };
     if exit == Exit::Success && options.set_provider_id {
-        return provider_id::fill(setup, &reaper, only, options.asking).await;
+        return provider_id::fill(&reaper, only, options.asking).await;
     }
     Ok(exit)
 }
@@ -42,7 +42,7 @@ fn usage(cause: impl AsRef<str>, fix: &str) -> Failure {
 
 async fn by_address(reaper: &LiveReaper) -> Result<Exit, Failure> {
     let request = Request::plan(Scope::Sweep, deadline(&reaper.settings));
-    let outcome = reaper.run(Request { permit: &|_, change| matches!(change, Change::Adopt(_)), ..request }).await;
+    let outcome = reaper.run(Request { consent: Consent::AnyAdoption, ..request }).await;
     let cases = outcome.cases.as_deref().unwrap_or_default();
     let mut table = Table::new(&["NODE", "INSTANCE", "RESULT"]);
     let rows: Vec<_> = cases.iter().filter_map(|case| Some((case, result(case)?))).collect();
@@ -75,60 +75,27 @@ fn result(case: &Case) -> Option<String> {
     })
 }
 
-async fn by_hand(setup: &Setup, reaper: &LiveReaper, name: &str, typed: &str, asking: Asking) -> Result<Exit, Failure> {
+async fn by_hand(reaper: &LiveReaper, name: &str, typed: &str, asking: Asking) -> Result<Exit, Failure> {
     let placement = Placement::parse(typed.trim())
         .ok_or_else(|| usage("INSTANCE is not an instance id", "Give i- and 8 or 17 hex digits, or aws:///ZONE/ID"))?;
-    let node = adoptable_node(reaper, name).await?;
-    let named = placement
+    let node = reaper.cluster.node(name, deadline(&reaper.settings)).await?.ok_or_else(|| no_such_node(name))?;
+    let instance = placement
         .locate(node.regions.first().or(reaper.cloud.home().as_ref()))
         .ok_or_else(|| usage("The instance's region is not known", "Pass --region"))?;
-    let answers = reaper.cloud.look_up(std::slice::from_ref(&named), deadline(&reaper.settings)).await;
-    let (id, region, listed) = (&named.id, &named.region, answers.get(&named));
-    let doubt = match listed {
-        Some(Evidence::Unknown(failure)) => return Err(failure.clone()),
-        Some(Evidence::Alive(details)) => {
-            let same_address = details.address.is_some_and(|address| node.addresses.contains(&address));
-            (!same_address).then(|| format!("The address of {id} is not an InternalIP of {name}."))
-        }
-        _ if node.is_ready() => {
-            return Err(usage(
-                format!("{name} is Ready, but {id} is not alive in {region}"),
-                "Check the id, --region and --profile",
-            ));
-        }
-        Some(Evidence::Terminated) => Some(format!("{id} is terminated, so {name} will be deleted.")),
-        _ => Some(format!("EC2 in {region} does not list {id}, so {name} will be deleted even if the id is mistyped.")),
-    };
+    let id = instance.id.clone();
+    let orders = Orders::preview(reaper, vec![node], &Wish::Adopt(instance)).await?;
+    let warning = orders.planned.first().ok_or_else(|| no_such_node(name))?.warning();
     if reaper.settings.dry_run {
-        doubt.iter().for_each(|doubt| terminal::note(doubt));
+        warning.iter().for_each(|warning| terminal::note(warning));
         return terminal::print(&format!("node/{name} would be adopted as {id} (dry run)\n")).map(|()| Exit::Success);
     }
-    if let Some(doubt) = doubt
-        && !confirm(&reaper.cluster.api, &format!("{doubt} Adopt it?"), asking).await
+    if let Some(warning) = warning
+        && !confirm(&reaper.cluster.api, &format!("{warning} Adopt it?"), asking).await
     {
         return Ok(Exit::Declined);
     }
-    let wish = Wish::Adopt(listed.and_then(Evidence::alive).map_or(&named, |details| &details.instance).clone());
-    match carry_out(setup, vec![Order { shown: node, wish }]).await?.remove(name) {
-        Some(Done::Applied) => {
-            terminal::print(&format!("node/{name} adopted as {id}\n{REMINDER}\n")).map(|()| Exit::Success)
-        }
-        Some(Done::Failed(failure)) => Err(failure),
-        _ => Err(usage(format!("Node {name} no longer exists"), "List them with `kubectl get nodes`")),
+    match orders.carry_out().await?.remove(name).transpose()? {
+        Some(true) => terminal::print(&format!("node/{name} adopted as {id}\n{REMINDER}\n")).map(|()| Exit::Success),
+        _ => Err(no_such_node(name)),
     }
-}
-
-async fn adoptable_node(reaper: &LiveReaper, name: &str) -> Result<Node, Failure> {
-    let node = reaper.cluster.node(name, deadline(&reaper.settings)).await?;
-    let node = node.ok_or_else(|| usage(format!("There is no Node {name}"), "List them with `kubectl get nodes`"))?;
-    if node.identity == Identity::Malformed {
-        return Err(usage(format!("The providerID of {name} is malformed"), MEND_PROVIDER_ID));
-    }
-    if matches!(node.identity, Identity::Foreign | Identity::Known { source: Source::ProviderId, .. }) {
-        return Err(usage(
-            format!("The providerID of {name} already says what it is"),
-            "Adopt only Nodes whose providerID is empty, k3s:// or rke2://",
-        ));
-    }
-    Ok(node)
 }

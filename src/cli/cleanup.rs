@@ -1,12 +1,15 @@
 //! `cleanup`: take our taint and annotations off the Nodes inside the selector.
 
+use jiff::Timestamp;
+
 use super::args::Asking;
 use super::command::{Exit, deadline};
-use super::orders::{Done, carry_out};
+use super::orders::{NoCloud, Orders};
 use super::question::confirm;
 use super::terminal::{self, Table};
-use crate::decide::{Order, Wish};
+use crate::decide::Wish;
 use crate::failure::Failure;
+use crate::reaper::Reaper;
 use crate::setup::Setup;
 use crate::text::count;
 
@@ -34,16 +37,6 @@ pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
     if !confirm(&cluster.api, &question, asking).await {
         return Ok(Exit::Declined);
     }
-    let mut exit = Exit::Success;
-    let orders = nodes.into_iter().map(|shown| Order { shown, wish: Wish::Clean }).collect();
-    for (name, done) in carry_out(setup, orders).await? {
-        match done {
-            Done::Applied | Done::Gone => terminal::print(&format!("node/{name} cleaned\n"))?,
-            Done::Failed(failure) => {
-                terminal::error(&failure);
-                exit = Exit::Failed;
-            }
-        }
-    }
-    Ok(exit)
+    let reaper = Reaper::new(cluster, NoCloud, setup.settings.clone(), Timestamp::now);
+    Orders::preview(&reaper, nodes, &Wish::Clean).await?.carry_out_and_tell("cleaned", |_, failure| failure).await
 }

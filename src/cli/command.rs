@@ -51,3 +51,7 @@ pub fn node_name(argument: &str) -> Result<&str, Failure> {
     };
     is_dns_name(name).then_some(name).ok_or_else(invalid)
 }
+
+pub fn no_such_node(name: &str) -> Failure {
+    Failure::new(Kind::InvalidArgument, format!("There is no Node {name}"), "List them with `kubectl get nodes`")
+}

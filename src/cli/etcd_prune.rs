@@ -14,6 +14,8 @@ use crate::reaper::{Cloud, Cluster};
 use crate::setup::{LiveReaper, Setup};
 use crate::text::count;
 
+const REMOVAL: &str = "remove-member";
+
 pub async fn run(setup: &Setup, options: &EtcdOptions) -> Result<Exit, Failure> {
     let etcd = Etcd::open(&options.endpoint, &options.cacert, &options.cert, &options.key)?;
     let reaper = setup.reaper()?;
@@ -43,7 +45,15 @@ pub async fn run(setup: &Setup, options: &EtcdOptions) -> Result<Exit, Failure> 
     let facts = survey(&etcd, &reaper).await?;
     let removal = facts.members.iter().find(|now| now == member).ok_or_else(|| "it has changed".to_owned());
     let removal = removal.and_then(|member| facts.removal(member));
-    etcd.remove(removal.map_err(|why| refusal(format!("The {label} may no longer be removed: {why}")))?).await?;
+    let removal = removal.map_err(|why| refusal(format!("The {label} may no longer be removed: {why}")))?;
+    // Before the call too, so that even a process that is killed leaves a trace of it.
+    tracing::info!(sending = REMOVAL, member = label, "Sending {REMOVAL} for etcd's {label}.");
+    etcd.remove(removal).await?;
+    tracing::info!(
+        action = REMOVAL,
+        member = label,
+        "An operator removed etcd's {label}: it is silent, with no Node and no instance."
+    );
     let more = if removable.len() > 1 { "Next: Run this again for the next member.\n" } else { "" };
     terminal::print(&format!("{label} removed\n{more}")).map(|()| Exit::Success)
 }

@@ -90,10 +90,6 @@ async fn set_up(cli: &Cli, mut env: Environment) -> Result<Setup, Failure> {
     if matches!(cli.command, Command::Adopt(_) | Command::Prune { .. }) {
         env.set(settings::ADOPT, "true");
     }
-    if matches!(cli.command, Command::Prune { .. }) {
-        // A free address is no proof on which to delete data.
-        env.set(settings::LOCAL_VOLUMES, "false");
-    }
     Setup::new(&env, connection.context.clone(), Venue::Workstation)
 }
 

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use jiff::{SignedDuration, Timestamp};
-
-use super::command::deadline;
-use crate::decide::{Order, Warrant};
+use super::command::{Exit, deadline};
+use super::terminal;
+use crate::decide::{Warrant, Wish};
 use crate::failure::{Failure, Kind};
-use crate::model::{Details, Evidence, Instance, Region};
+use crate::model::{Details, Evidence, Instance, Node, Region};
 use crate::net::Deadline;
-use crate::reaper::{Cloud, Reaper, Request, Scope};
-use crate::setup::Setup;
+use crate::reaper::{Cloud, Cluster, Reaper, Request, Scope, Written};
+use crate::report::Case;
 
 /// For orders that rest on no word from EC2, and so need no AWS credentials.
-struct NoCloud;
+pub struct NoCloud;
 
 fn not_asked() -> Failure {
     Failure::new(Kind::Ec2Unavailable, "This command does not ask EC2", "Use `ec2-node-reaper sweep`")
@@ -29,8 +28,8 @@ impl Cloud for NoCloud {
         instances.iter().map(|instance| (instance.clone(), Evidence::Unknown(not_asked()))).collect()
     }
 
-    async fn stop(&self, _: &Warrant, _: Deadline) -> Result<(), Failure> {
-        Err(not_asked())
+    async fn stop(&self, _: &Warrant, _: Deadline, _: Deadline) -> Written {
+        Written::Refused(not_asked())
     }
 
     async fn holders(&self, _: &Region, _: &[String], _: &[Ipv4Addr], _: Deadline) -> Result<Vec<Details>, Failure> {
@@ -38,32 +37,61 @@ impl Cloud for NoCloud {
     }
 }
 
-pub enum Done {
-    Applied,
-    /// The Node no longer exists.
-    Gone,
-    Failed(Failure),
+/// One wish for some Nodes, and what it would change on them.
+pub struct Orders<'a, K, E> {
+    reaper: &'a Reaper<K, E>,
+    scope: Scope,
+    /// Those with a change.
+    pub planned: Vec<Case>,
 }
 
-/// What came of each order, by the name of its Node.
-pub async fn carry_out(setup: &Setup, orders: Vec<Order>) -> Result<BTreeMap<String, Done>, Failure> {
-    let orders: BTreeMap<_, _> = orders.into_iter().map(|order| (order.shown.name.clone(), order)).collect();
-    let mut results: BTreeMap<_, _> = orders.keys().map(|name| (name.clone(), Done::Gone)).collect();
-    let reaper = Reaper::new(setup.cluster(), NoCloud, setup.settings.clone(), Timestamp::now);
-    let outcome =
-        reaper.run(Request::new(Scope::Orders(orders), SignedDuration::ZERO, deadline(&setup.settings))).await;
-    outcome.failures.into_iter().next().map_or(Ok(()), Err)?;
-    for case in outcome.cases.into_iter().flatten() {
-        let done = match case.failure {
-            _ if !case.applied.is_empty() => Done::Applied,
-            _ if case.gone => Done::Gone,
-            Some(failure) => Done::Failed(failure),
-            None => {
-                let cause = format!("The deadline came before Node {}", case.node.name);
-                Done::Failed(Failure::new(Kind::DeadlineReached, cause, "Run the command again"))
-            }
-        };
-        results.insert(case.node.name.clone(), done);
+impl<'a, K: Cluster, E: Cloud> Orders<'a, K, E> {
+    /// Fails if the wish is refused for any Node.
+    pub async fn preview(reaper: &'a Reaper<K, E>, nodes: Vec<Node>, wish: &Wish) -> Result<Self, Failure> {
+        let outcome = reaper.run(Request::plan(Scope::orders(nodes.clone(), wish), deadline(&reaper.settings))).await;
+        let mut planned = outcome.cases.unwrap_or_default();
+        let mut failures = outcome.failures.iter().chain(planned.iter().filter_map(|case| case.failure.as_ref()));
+        failures.next().cloned().map_or(Ok(()), Err)?;
+        planned.retain(|case| case.planned.is_some());
+        let nodes = nodes.into_iter().filter(|node| planned.iter().any(|case| case.node.uid == node.uid));
+        Ok(Self { reaper, scope: Scope::orders(nodes, wish), planned })
     }
-    Ok(results)
+
+    /// Whether each change was made, by the name of its Node. `false` is a Node that no longer exists.
+    pub async fn carry_out(&self) -> Result<BTreeMap<String, Result<bool, Failure>>, Failure> {
+        let request = Request::agreed(self.scope.clone(), &self.planned, deadline(&self.reaper.settings));
+        let outcome = self.reaper.run(request).await;
+        outcome.failures.into_iter().next().map_or(Ok(()), Err)?;
+        let gone = self.planned.iter().map(|case| (case.node.name.clone(), Ok(false)));
+        Ok(gone.chain(outcome.cases.into_iter().flatten().map(|case| (case.node.name.clone(), result(case)))).collect())
+    }
+
+    /// Prints a line for each Node. `reword` can make a failure more to the point.
+    pub async fn carry_out_and_tell(&self, done: &str, reword: fn(&str, Failure) -> Failure) -> Result<Exit, Failure> {
+        let mut exit = Exit::Success;
+        for (name, result) in self.carry_out().await? {
+            match result {
+                Ok(true) => terminal::print(&format!("node/{name} {done}\n"))?,
+                Ok(false) => terminal::print(&format!("node/{name} no longer exists\n"))?,
+                Err(failure) => {
+                    terminal::error(&reword(&name, failure));
+                    exit = Exit::Failed;
+                }
+            }
+        }
+        Ok(exit)
+    }
+}
+
+fn result(case: Case) -> Result<bool, Failure> {
+    let again = |kind, cause: String| Err(Failure::new(kind, cause, "Run the command again"));
+    match case.failure {
+        _ if !case.applied.is_empty() => Ok(true),
+        _ if case.gone => Ok(false),
+        Some(failure) => Err(failure),
+        None if case.unfinished => {
+            again(Kind::DeadlineReached, format!("The deadline came before Node {}", case.node.name))
+        }
+        None => again(Kind::Refused, format!("Node {} or its instance changed meanwhile", case.node.name)),
+    }
 }

@@ -5,9 +5,9 @@ use jiff::SignedDuration;
 use super::args::Output;
 use super::command::{Exit, deadline};
 use super::terminal::{self, Table, Tone};
-use crate::decide::{ClaimFate, Disposition, MEND_PROVIDER_ID, Reason, TURN_ADOPTION_ON};
+use crate::decide::{Disposition, MEND_PROVIDER_ID, Reason, TURN_ADOPTION_ON};
 use crate::failure::Failure;
-use crate::model::{Change, Evidence, Identity};
+use crate::model::{Evidence, Identity};
 use crate::reaper::{Request, Scope};
 use crate::report::{Case, NodeReport, Outcome, Report, consequences};
 use crate::settings::Settings;
@@ -24,7 +24,7 @@ pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failu
     if output == Output::Json {
         terminal::print_json(&report)?;
     } else if report.saw_nodes {
-        let changes = outcome.cases.iter().flatten().flat_map(shown_changes).count();
+        let changes = outcome.cases.iter().flatten().flat_map(|case| case.proposal().changes).count();
         let wait = if report.count("releasing") > 0 { " --max-wait 5m" } else { "" };
         let apply = (changes > 0).then(|| {
             format!("Run `ec2-node-reaper sweep{wait}` with the same flags to make {}.", count(changes, "change"))
@@ -90,17 +90,6 @@ fn row(node: &NodeReport) -> [terminal::Cell; 7] {
         Tone::Plain.on(node.reason),
         or_dash(action.map(String::from)),
     ]
-}
-
-/// What the plan shows for this Node.
-pub fn shown_changes(case: &Case) -> Vec<Change> {
-    let held = matches!(case.reason, Reason::Releasing { .. }) && matches!(case.planned, None | Some(Change::Release));
-    let eviction = (!case.pods.is_empty()).then(|| Change::Evict(case.pods.clone()));
-    let claims = case.claims.iter().filter_map(|(_, fate)| match fate {
-        ClaimFate::Due(claim) => Some(Change::DeleteClaim(claim.clone())),
-        _ => None,
-    });
-    eviction.into_iter().chain(claims).chain(case.planned.clone()).chain(held.then_some(Change::Delete)).collect()
 }
 
 /// What an operator can do about the Nodes that a sweep would leave.

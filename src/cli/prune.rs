@@ -9,7 +9,7 @@ use super::command::{Exit, SILENCE_WAIT, deadline};
 use super::question::confirm;
 use super::terminal::{self, Table};
 use super::{explain, plan};
-use crate::decide::{Order, Proof, Reason, Wish};
+use crate::decide::{Proof, Reason, Wish};
 use crate::failure::Failure;
 use crate::model::{Change, Node};
 use crate::reaper::{Cluster, Request, Scope};
@@ -19,9 +19,8 @@ use crate::text::{count, span};
 
 pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
     let (reaper, settings) = (setup.reaper()?, &setup.settings);
-    let scope = orders(reaper.cluster.list_nodes(deadline(settings)).await?);
-    let planned =
-        reaper.run(Request { max_wait: SILENCE_WAIT, ..Request::plan(scope.clone(), deadline(settings)) }).await;
+    let scope = Scope::orders(reaper.cluster.list_nodes(deadline(settings)).await?, &Wish::Prune);
+    let planned = reaper.run(Request::plan(scope, deadline(settings)).waiting(SILENCE_WAIT)).await;
     if let Some(failure) = Report::new(&planned, settings).errors.first() {
         return Err(Failure { message: format!("{failure} Nothing was deleted."), ..failure.clone() });
     }
@@ -38,23 +37,18 @@ pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
     if !confirm(&reaper.cluster.api, &format!("Delete {}?", count(due.len(), "Node")), asking).await {
         return Ok(Exit::Declined);
     }
-    let (scope, done) = (orders(due.iter().map(|case| Node::clone(&case.node))), Cell::new(0));
+    let (scope, done) = (Scope::orders(due.iter().map(|case| Node::clone(&case.node)), &Wish::Prune), Cell::new(0));
     let progress = |node: &Node, change: &Change| {
         done.set(done.get() + 1);
         terminal::note(&format!("[{}/{}] {} {}", done.get(), due.len(), change.name(), node.name));
     };
-    let request = Request::new(scope.clone(), SILENCE_WAIT, deadline(settings));
-    let outcome =
-        reaper.run(Request { permit: &|_, change| *change == Change::Delete, on_applied: &progress, ..request }).await;
+    let request = Request::agreed(scope, due.iter().copied(), deadline(settings)).waiting(SILENCE_WAIT);
+    let outcome = reaper.run(Request { on_applied: &progress, ..request }).await;
     let mut report = Report::new(&outcome, settings);
     setup.announce(&reaper, &mut report, deadline(settings)).await;
     let changed: Vec<_> = outcome.cases.iter().flatten().filter(|case| case.refusal.is_some()).collect();
     terminal::print(&format!("{}Deleted {} of {}.\n", left_out(&changed), report.deleted, count(due.len(), "Node")))?;
     Ok(plan::exit_for(&report))
-}
-
-fn orders(nodes: impl IntoIterator<Item = Node>) -> Scope {
-    Scope::Orders(nodes.into_iter().map(|shown| (shown.name.clone(), Order { shown, wish: Wish::Prune })).collect())
 }
 
 fn left_out(cases: &[&Case]) -> String {

@@ -1,7 +1,6 @@
 //! `sweep`: show the plan, ask, then run the loop again with only those changes permitted.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 
 use super::args::{Asking, Output};
 use super::command::{Exit, deadline};
@@ -19,9 +18,8 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
     let planned = reaper.run(Request::plan(Scope::Sweep, deadline(settings))).await;
     let mut report = Report::new(&planned, settings);
     let may_wait = settings.max_wait.is_some_and(|wait| wait.is_positive());
-    let shown: BTreeMap<&str, Vec<Change>> =
-        planned.cases.iter().flatten().map(|case| (case.node.uid.as_str(), plan::shown_changes(case))).collect();
-    let total = shown.values().flatten().count();
+    let shown = || planned.cases.iter().flatten();
+    let total: usize = shown().map(|case| case.proposal().changes.len()).sum();
     if report.saw_nodes {
         let table = plan::render(&planned, &report, plan::advice(&planned, settings));
         match output {
@@ -40,14 +38,11 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
             done.set(done.get() + 1);
             terminal::note(&format!("[{}/{total}] {} {}", done.get(), change.name(), node.name));
         };
-        let permit = |node: &Node, change: &Change| {
-            shown.get(node.uid.as_str()).is_some_and(|changes| changes.iter().any(|shown| change.is_covered_by(shown)))
-        };
         // The plan may be minutes old by now, so everything is observed and decided again.
         reaper.forget();
-        let request = Request::new(Scope::Sweep, settings.max_wait.unwrap_or_default(), deadline(settings));
-        let outcome =
-            reaper.run(Request { permit: &permit, on_applied: &progress, is_unattended: false, ..request }).await;
+        let request =
+            Request::agreed(Scope::Sweep, shown(), deadline(settings)).waiting(settings.max_wait.unwrap_or_default());
+        let outcome = reaper.run(Request { on_applied: &progress, ..request }).await;
         report = Report::new(&outcome, settings);
         setup.announce(&reaper, &mut report, deadline(settings)).await;
         if output == Output::Table {

@@ -1,7 +1,6 @@
 //! Why a Node is in a run.
 
-use std::collections::BTreeMap;
-
+use super::consent::Consent;
 use crate::model::{Instance, Node};
 
 #[derive(Clone, Debug)]
@@ -9,8 +8,7 @@ pub struct Brief {
     pub interest: Interest,
     /// Its address may be matched to an instance.
     pub adopt: bool,
-    /// Nothing will be written, so what would follow from a change is looked up too.
-    pub is_preview: bool,
+    pub consent: Consent,
     pub order: Option<Box<Order>>,
 }
 
@@ -36,10 +34,8 @@ pub struct Order {
 pub enum Wish {
     Clean,
     Adopt(Instance),
-    Update {
-        provider_id: Option<String>,
-        labels: BTreeMap<&'static str, String>,
-    },
+    /// Give an adopted Node the providerID and the labels that a cloud controller would have.
+    Fill,
     /// Delete a dead Node that was never adopted, on the evidence of its address.
     Prune,
     /// With `stop`, an instance that is still running is stopped first.

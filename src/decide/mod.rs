@@ -4,6 +4,7 @@
 //! the `rules/`, which read the `facts/`. What a person asks for is judged in `orders/`.
 
 mod brief;
+mod consent;
 mod facts;
 mod next;
 mod orders;
@@ -17,6 +18,7 @@ mod verdict;
 mod warrant;
 
 pub use brief::{Brief, Interest, Order, Wish};
+pub use consent::{Consent, Proposal, Risk};
 pub use facts::{Answer, Dossier, Fate, Known, Need, Question, Trace, evidence_of};
 pub use next::{Step, claims_of, next, unanswered, urgency};
 pub use orders::{EtcdFacts, MEND_PROVIDER_ID, Removal, TURN_ADOPTION_ON};
@@ -24,4 +26,4 @@ pub use policy::{Policy, ReleaseMode, Stopped};
 pub use reason::{Blindness, Disposition, Doubt, Proof, Reason, undecided};
 pub use rules::claims::{ClaimFate, Claims};
 pub use verdict::{Again, Verdict};
-pub use warrant::Warrant;
+pub use warrant::{Terms, Warrant};

@@ -10,10 +10,11 @@ use super::reason::{Reason, undecided};
 use super::rules::adoption::{Adoption, adoption};
 use super::rules::claims::{Claims, before_delete, claims};
 use super::rules::eviction::before_release;
+use super::rules::hold::may_release;
 use super::rules::restore;
 use super::table::table;
 use super::verdict::{Again, Ruling, Verdict};
-use super::warrant::Warrant;
+use super::warrant::{Terms, Warrant};
 use crate::failure::Failure;
 use crate::model::{Change, Evidence, Node};
 
@@ -22,6 +23,8 @@ pub enum Step {
     /// A fact is missing, or too old.
     Fetch(Need),
     Write(Warrant),
+    /// A change is due, and lacks consent.
+    Withhold(Box<Terms>),
     Rest(Verdict),
     /// The Node could not be read again, so its last verdict stands.
     Unreadable(Failure),
@@ -40,7 +43,11 @@ pub fn next(name: &str, brief: &Brief, known: &Known, policy: &Policy, now: Time
 
 /// A verdict may rest on any fact of this run. A change must follow again from fresh ones alone.
 fn step(facts: &Facts, brief: &Brief) -> Result<Step, Need> {
-    let Ruling { mut verdict, change } = with_preliminaries(facts, brief, ruling(facts, brief)?)?;
+    let ruling = ruling(facts, brief)?;
+    // Consent to a pod's or a claim's delete is worth nothing without consent to what it prepares.
+    let has_consent = |change: &Change, risk| brief.consent.covers(facts.node, change, risk);
+    let is_wanted = ruling.change.as_ref().is_some_and(|change| has_consent(change, ruling.risk));
+    let Ruling { mut verdict, change, risk } = with_preliminaries(facts, brief, ruling)?;
     let Some(change) = change else { return Ok(Step::Rest(verdict)) };
     match facts.dossier.fate(&change) {
         Some(Fate::Withheld) => return Ok(Step::Rest(verdict)),
@@ -55,19 +62,27 @@ fn step(facts: &Facts, brief: &Brief) -> Result<Step, Need> {
         if !change.is_on_the_node() {
             facts.fresh_node()?;
         }
-        return Ok(Step::Write(Warrant::issue(facts, change, verdict.reason)));
+        let terms = Terms::of(facts, change, verdict.reason, risk);
+        return Ok(match is_wanted && has_consent(&terms.change, risk) {
+            true => Step::Write(Warrant::issue(terms)),
+            false => Step::Withhold(Box::new(terms)),
+        });
     }
     step(&facts.for_purpose(Purpose::Write), brief)
 }
 
 /// Some changes have others that must come just before them, under the same guards.
 fn with_preliminaries(facts: &Facts, brief: &Brief, ruling: Ruling) -> Result<Ruling, Need> {
-    if brief.is_preview && matches!(ruling.verdict.reason, Reason::Releasing { .. }) {
+    let is_preview = brief.consent.is_preview();
+    if is_preview && matches!(ruling.verdict.reason, Reason::Releasing { .. }) {
         claims(facts).map(drop)?;
     }
     Ok(match ruling.change {
-        Some(Change::Release) => before_release(facts, ruling, brief.order.is_none())?,
-        Some(Change::Delete) => before_delete(facts, ruling, brief.is_preview)?,
+        Some(Change::Release) => before_release(facts, brief, ruling)?,
+        // One yes covers the stop and the release that follows, so the pods are shown with it.
+        Some(Change::Stop(_)) if is_preview && may_release(facts) => before_release(facts, brief, ruling)?,
+        // `prune` rests on a free address, which is no proof on which to delete data.
+        Some(Change::Delete) if brief.order.is_none() => before_delete(facts, ruling, is_preview)?,
         _ => ruling,
     })
 }

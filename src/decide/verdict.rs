@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::consent::Risk;
 use super::reason::{Proof, Reason};
 use crate::failure::Failure;
 use crate::model::{Change, Mismatch};
@@ -41,11 +42,12 @@ impl From<Reason> for Verdict {
 pub(super) struct Ruling {
     pub verdict: Verdict,
     pub change: Option<Change>,
+    pub risk: Option<Risk>,
 }
 
 impl From<Reason> for Ruling {
     fn from(reason: Reason) -> Self {
-        Self { verdict: reason.into(), change: None }
+        Self { verdict: reason.into(), change: None, risk: None }
     }
 }
 
@@ -60,6 +62,10 @@ impl Ruling {
 
     pub fn making(self, change: impl Into<Option<Change>>) -> Self {
         Self { change: change.into(), ..self }
+    }
+
+    pub fn at_risk(self, risk: Option<Risk>) -> Self {
+        Self { risk, ..self }
     }
 
     pub fn failing(mut self, failure: Option<&Failure>) -> Self {

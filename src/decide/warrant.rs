@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 
+use super::consent::Risk;
 use super::facts::{Facts, evidence_of};
 use super::reason::Reason;
 use super::rules::claims::{Claims, claims};
@@ -20,6 +21,7 @@ pub struct Terms {
     /// Those of an eviction, as they were judged. A kubelet that takes one up changes its resourceVersion.
     pub pods: Vec<Pod>,
     pub reason: Reason,
+    pub risk: Option<Risk>,
     pub evidence: Option<Evidence>,
     pub lease: Option<Lease>,
     /// For a delete: what became of the claims that are pinned to the Node.
@@ -29,21 +31,28 @@ pub struct Terms {
     pub expires: Timestamp,
 }
 
-impl Warrant {
-    pub(super) fn issue(facts: &Facts, change: Change, reason: Reason) -> Self {
+impl Terms {
+    pub(super) fn of(facts: &Facts, change: Change, reason: Reason, risk: Option<Risk>) -> Self {
         let claims = (change == Change::Delete).then(|| claims(facts).ok()).flatten();
         let listed = facts.dossier.pods.iter().flat_map(|pods| &pods.fact);
-        Self(Rc::new(Terms {
+        Self {
             pods: listed.filter(|pod| change.objects().contains(&pod.object)).cloned().collect(),
             claims: claims.unwrap_or(Ok(Vec::new())),
             change,
             node: facts.dossier.node.fact.clone(),
             reason,
+            risk,
             evidence: evidence_of(facts.known, facts.node).cloned(),
             lease: facts.dossier.lease(),
             issued: facts.now,
             expires: facts.expires(),
-        }))
+        }
+    }
+}
+
+impl Warrant {
+    pub(super) fn issue(terms: Terms) -> Self {
+        Self(Rc::new(terms))
     }
 
     /// For the books, when only these of an eviction's pods went.

@@ -46,7 +46,7 @@ impl Handler {
             };
         let reaper = self.reaper.as_ref().map_err(Clone::clone)?;
         let max_wait = reaper.settings.max_wait.unwrap_or(default_wait(self.venue, &scope));
-        let mut outcome = reaper.run(Request::new(scope.clone(), max_wait, deadline)).await;
+        let mut outcome = reaper.run(Request::standing(scope.clone(), max_wait, deadline)).await;
         outcome.notes.extend(note.inspect(|note| tracing::warn!("{note}")));
         let mut report = Report::new(&outcome, &reaper.settings);
         self.setup.as_ref().map_err(Clone::clone)?.announce(reaper, &mut report, deadline).await;

@@ -9,12 +9,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease as FullLease;
 use serde::Deserialize;
 
-use crate::model::{Clues, Identity, Lease, Mismatch, Node, Pin, Readiness, Region, Taint, keys};
+use crate::model::{Clues, Identity, Labels, Lease, Mismatch, Node, Readiness, Region, Source, Taint, keys};
 use crate::settings::Selector;
 
 const CONTROL_PLANE_ROLES: [&str; 4] = ["control-plane", "controlplane", "master", "etcd"];
-const PER_NODE_KEYS: [&str; 3] =
-    ["openebs.io/nodename", "topology.topolvm.io/node", "topology.topolvm.cybozu.com/node"];
 
 #[derive(Deserialize)]
 pub struct WireNode {
@@ -102,7 +100,7 @@ struct NodeInfo {
 pub struct NodeReader {
     pub selector: Selector,
     pub adopt: bool,
-    pub reads_pins: bool,
+    pub keeps_all_labels: bool,
     pub home: Option<Region>,
 }
 
@@ -127,6 +125,7 @@ impl NodeReader {
             host_names: &host_names,
         };
         let (identity, regions) = Identity::of(&clues, self.adopt, self.home.as_ref());
+        let keeps_labels = self.keeps_all_labels || identity.source() != Some(Source::ProviderId);
         let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let is_role = |label: &String| {
             label.strip_prefix("node-role.kubernetes.io/").is_some_and(|role| CONTROL_PLANE_ROLES.contains(&role))
@@ -144,6 +143,7 @@ impl NodeReader {
         Node {
             in_scope: !skipped && self.selector.matches(labels),
             identity,
+            has_provider_id: !spec.provider_id.is_empty(),
             regions,
             // A value that we do not know is read as the more cautious one.
             mismatch: annotations
@@ -152,7 +152,7 @@ impl NodeReader {
             annotated: keys::OUR_ANNOTATIONS.iter().any(|key| annotations.contains_key(*key)),
             control_plane,
             leaves_etcd_member: control_plane && !["+k3s", "+rke2"].iter().any(|mark| version.contains(mark)),
-            pins: if self.reads_pins { pins(&metadata.name, labels) } else { Vec::new() },
+            labels: if keeps_labels { Labels::of(labels) } else { Labels::default() },
             ready: match ready.map(|condition| condition.status.as_str()) {
                 Some("True") => Readiness::True,
                 Some("False") => Readiness::False,
@@ -172,17 +172,6 @@ impl NodeReader {
             finalizers: metadata.finalizers,
         }
     }
-}
-
-/// A driver that we do not know has its own key, but sets it to the Node's name or host name. A zone's label never passes,
-/// even in a zone with one Node.
-fn pins(name: &str, labels: &BTreeMap<String, String>) -> Vec<Pin> {
-    let names_it = |value: &String| value == name || Some(value) == labels.get(keys::HOSTNAME);
-    let is_a_place = |key: &str| ["zone", "region", "rack"].iter().any(|place| key.ends_with(place));
-    let pins = labels
-        .iter()
-        .filter(|(key, value)| PER_NODE_KEYS.contains(&key.as_str()) || (names_it(value) && !is_a_place(key)));
-    pins.map(|(key, value)| Pin { key: key.clone(), value: value.clone() }).collect()
 }
 
 /// A CSI volume is named `kubernetes.io/csi/DRIVER^HANDLE`; Rook puts a prefix on the driver.
@@ -217,7 +206,7 @@ mod tests {
         let reader = NodeReader {
             selector: Selector::parse("!other").unwrap(),
             adopt: true,
-            reads_pins: true,
+            keeps_all_labels: true,
             home: Some(region("us-east-1")),
         };
         reader.read(serde_json::from_value(node).unwrap())

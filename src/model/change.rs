@@ -48,15 +48,6 @@ impl Change {
         matches!(self, Self::Evict(_) | Self::DeleteClaim(_))
     }
 
-    /// Whether an operator who agreed to `shown` has agreed to this.
-    pub fn is_covered_by(&self, shown: &Self) -> bool {
-        match (self, shown) {
-            (Self::Evict(pods), Self::Evict(shown)) => pods.iter().all(|pod| shown.contains(pod)),
-            (Self::DeleteClaim(claim), Self::DeleteClaim(shown)) => claim.object == shown.object,
-            _ => self == shown,
-        }
-    }
-
     /// The pods or the claim that it deletes.
     pub fn objects(&self) -> &[Object] {
         match self {

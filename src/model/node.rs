@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Instance, Pin, Region, keys};
+use super::{Fingerprint, Identity, Instance, Labels, Pin, Region, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -18,6 +18,7 @@ pub struct Node {
     /// Inside the selector and not marked `skip`.
     pub in_scope: bool,
     pub identity: Identity,
+    pub has_provider_id: bool,
     /// Every region that its clues point to, the likeliest first. With none, its region is a guess.
     pub regions: Vec<Region>,
     pub mismatch: Option<Mismatch>,
@@ -26,8 +27,8 @@ pub struct Node {
     pub control_plane: bool,
     /// A kubeadm server. k3s and RKE2 remove their etcd member with the Node.
     pub leaves_etcd_member: bool,
-    /// The labels by which a local volume can name it. Read only when local volumes are on.
-    pub pins: Vec<Pin>,
+    /// Read only for local volumes, and for a Node whose providerID does not name its instance.
+    pub labels: Labels,
     pub ready: Readiness,
     /// The Ready condition's last transition; with no such condition, the creation.
     pub since: Timestamp,
@@ -109,7 +110,7 @@ impl Node {
     }
 
     pub fn has_pin(&self, pin: &Pin) -> bool {
-        self.pins.contains(pin) || (pin.key == "metadata.name" && pin.value == self.name)
+        self.labels.contains(Fingerprint::of(&pin.key, &pin.value)) || (pin.key == Pin::NAME && pin.value == self.name)
     }
 
     pub fn has_our_taint(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Roughly how much memory a fact takes beyond its fixed size, so that a list can be refused before it takes too much.
 
-use super::{Node, Object, Pin, Pod, Volume};
+use super::{Fingerprint, Node, Object, Pin, Pod, Volume};
 
 pub trait Weight {
     fn weight(&self) -> usize;
@@ -45,7 +45,7 @@ impl Weight for Node {
         // Each address is looked up in each region.
         let look_ups = self.addresses.len().saturating_sub(1) * 512 + self.regions.len().saturating_sub(2) * 512;
         texts(names.into_iter().chain(&self.finalizers).chain(taints))
-            + self.pins.iter().map(Weight::weight).sum::<usize>()
+            + self.labels.fingerprints().len() * size_of::<Fingerprint>()
             + look_ups
     }
 }

@@ -26,11 +26,15 @@ pub struct Pod {
     pub belongs_to_the_node: bool,
 }
 
-/// A label that names one Node, or the field `metadata.name`.
+/// A label that a volume asks of a Node, or the field `metadata.name`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pin {
     pub key: String,
     pub value: String,
+}
+
+impl Pin {
+    pub const NAME: &str = "metadata.name";
 }
 
 /// A bound PersistentVolume with a node affinity.

@@ -41,6 +41,7 @@ pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: T
         reason: verdict.reason,
         applied,
         planned,
+        risk: task.risk,
         unconfirmed: ledger.unconfirmed(dossier).map(|warrant| warrant.change.clone()),
         gone: dossier.gone || succeeded.is_some(),
         replaced: dossier.replaced,

@@ -18,9 +18,8 @@ use super::crowd::Crowd;
 use super::fetch::{Sources, Stopwatch, batches};
 use super::ledger::Ledger;
 use super::ports::{Cloud, Cluster, Written};
-use super::request::ChangeHook;
 use super::task::Task;
-use crate::decide::{Answer, Fate, Known, Need, Policy, Question, Step, Verdict, Warrant};
+use crate::decide::{Answer, Fate, Known, Need, Policy, Question, Step, Terms, Verdict, Warrant};
 use crate::decide::{next, unanswered, undecided, urgency};
 use crate::failure::Failure;
 use crate::model::{Seen, later};
@@ -31,7 +30,6 @@ const LONGEST_PARKING: SignedDuration = SignedDuration::from_secs(2);
 pub struct Driver<'a, K, E> {
     pub sources: &'a Sources<'a, K, E>,
     pub policy: &'a Policy,
-    pub permit: ChangeHook<'a, bool>,
     pub known: Known,
     pub tasks: Vec<Task>,
     pub agenda: Agenda,
@@ -142,6 +140,10 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
             Some(Step::Unreadable(failure)) => self.give_up(task, failure),
             Some(_) if self.sources.stop.has_passed() => self.tasks[task].cut_short = true,
             Some(Step::Write(warrant)) => self.write(task, warrant),
+            Some(Step::Withhold(terms)) => {
+                self.tasks[task].withhold(&terms);
+                self.conclude(task, &terms, Fate::Withheld);
+            }
             Some(Step::Fetch(need)) if need.len() == 1 && need[0].node() == Some(&self.tasks[task].name) => {
                 self.read(task, need);
             }
@@ -206,9 +208,6 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
 
     fn write(&mut self, task: usize, warrant: Warrant) {
         self.tasks[task].verdict = Some(warrant.reason.clone().into());
-        if !(self.permit)(&warrant.node, &warrant.change) {
-            return self.conclude(task, &warrant, Fate::Withheld);
-        }
         if !self.tasks[task].may_write(&warrant.change) {
             return self.give_up(task, self.tasks[task].kept_changing());
         }
@@ -284,8 +283,8 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
         }
     }
 
-    fn conclude(&mut self, task: usize, warrant: &Warrant, fate: Fate) {
-        self.known.attempted(&warrant.node.name, warrant.change.clone(), fate);
+    fn conclude(&mut self, task: usize, terms: &Terms, fate: Fate) {
+        self.known.attempted(&terms.node.name, terms.change.clone(), fate);
         self.flow.runnable.push_front(task);
     }
 

@@ -81,13 +81,11 @@ impl<K: Cluster, E: Cloud> Sources<'_, K, E> {
 
     pub async fn carry_out(&self, warrant: &Warrant) -> Seen<Written> {
         let left = warrant.expires.duration_since((self.clock)()).max(SignedDuration::ZERO);
+        let send_by = Deadline::after(left.unsigned_abs());
         let write = async {
             match warrant.change {
-                Change::Stop(_) => {
-                    let stopped = self.cloud.stop(warrant, self.deadline).await;
-                    stopped.map_or_else(Written::Refused, |()| Written::AppliedElsewhere)
-                }
-                _ => self.cluster.write(warrant, Deadline::after(left.unsigned_abs()), self.deadline).await,
+                Change::Stop(_) => self.cloud.stop(warrant, send_by, self.deadline).await,
+                _ => self.cluster.write(warrant, send_by, self.deadline).await,
             }
         };
         self.timed(write).await

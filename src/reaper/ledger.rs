@@ -15,11 +15,11 @@ pub struct Ledger<'a> {
     /// Sent, with no answer, and when we gave up on one.
     in_doubt: BTreeMap<String, Vec<(Warrant, Timestamp)>>,
     notices: UnboundedSender<Notice>,
-    on_applied: ChangeHook<'a, ()>,
+    on_applied: ChangeHook<'a>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(notices: UnboundedSender<Notice>, on_applied: ChangeHook<'a, ()>) -> Self {
+    pub fn new(notices: UnboundedSender<Notice>, on_applied: ChangeHook<'a>) -> Self {
         Self { applied: BTreeMap::new(), in_doubt: BTreeMap::new(), notices, on_applied }
     }
 

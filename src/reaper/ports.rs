@@ -66,7 +66,8 @@ pub trait Cloud {
     /// Has an entry for each instance.
     async fn look_up(&self, instances: &[Instance], deadline: Deadline) -> BTreeMap<Instance, Evidence>;
 
-    async fn stop(&self, warrant: &Warrant, deadline: Deadline) -> Result<(), Failure>;
+    /// Makes one attempt, and none after `send_by`.
+    async fn stop(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written;
 
     /// The instances, other than terminated ones, with these primary addresses. No `vpcs` means any VPC.
     async fn holders(

@@ -1,12 +1,14 @@
 //! What one run is asked to do.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use jiff::SignedDuration;
 
-use crate::decide::Order;
+use crate::decide::{Consent, Order, Wish};
 use crate::model::{Change, InstanceId, Node};
 use crate::net::Deadline;
+use crate::report::Case;
 
 /// Where to look. An event is a hint, never evidence.
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
@@ -24,6 +26,10 @@ pub enum Scope {
 }
 
 impl Scope {
+    pub fn orders(nodes: impl IntoIterator<Item = Node>, wish: &Wish) -> Self {
+        Self::Orders(nodes.into_iter().map(|shown| (shown.name.clone(), Order { shown, wish: wish.clone() })).collect())
+    }
+
     /// The instances that events named.
     pub(super) fn hinted(&self) -> Option<BTreeSet<InstanceId>> {
         match self {
@@ -35,41 +41,39 @@ impl Scope {
     }
 }
 
-pub(super) type ChangeHook<'a, T> = &'a dyn Fn(&Node, &Change) -> T;
+pub(super) type ChangeHook<'a> = &'a dyn Fn(&Node, &Change);
 
 pub struct Request<'a> {
     pub scope: Scope,
     pub max_wait: SignedDuration,
     pub deadline: Deadline,
-    /// Nobody is watching. The look at Ready Nodes then also checks our RBAC, and fails the run only once it has failed for long.
-    pub is_unattended: bool,
-    /// Nothing is permitted.
-    pub is_plan: bool,
-    /// A change that is not permitted is only reported as planned.
-    pub permit: ChangeHook<'a, bool>,
-    pub on_applied: ChangeHook<'a, ()>,
+    pub consent: Consent,
+    pub on_applied: ChangeHook<'a>,
 }
 
 impl Request<'_> {
-    pub fn new(scope: Scope, max_wait: SignedDuration, deadline: Deadline) -> Self {
-        Self {
-            scope,
-            max_wait,
-            deadline,
-            is_unattended: true,
-            is_plan: false,
-            permit: &|_, _| true,
-            on_applied: &|_, _| (),
-        }
+    /// The function's.
+    pub fn standing(scope: Scope, max_wait: SignedDuration, deadline: Deadline) -> Self {
+        Self { scope, max_wait, deadline, consent: Consent::Standing, on_applied: &|_, _| () }
     }
 
     /// Looks once, and writes nothing.
     pub fn plan(scope: Scope, deadline: Deadline) -> Self {
-        Self {
-            is_unattended: false,
-            is_plan: true,
-            permit: &|_, _| false,
-            ..Self::new(scope, SignedDuration::ZERO, deadline)
-        }
+        Self { consent: Consent::Preview, ..Self::standing(scope, SignedDuration::ZERO, deadline) }
+    }
+
+    /// Observes and decides afresh, and makes only the changes that were shown for these Nodes.
+    pub fn agreed<'c>(scope: Scope, shown: impl IntoIterator<Item = &'c Case>, deadline: Deadline) -> Self {
+        let proposals = shown.into_iter().map(|case| (case.node.uid.clone(), case.proposal()));
+        Self { consent: Consent::Given(Rc::new(proposals.collect())), ..Self::plan(scope, deadline) }
+    }
+
+    pub fn waiting(self, max_wait: SignedDuration) -> Self {
+        Self { max_wait, ..self }
+    }
+
+    /// Nobody is watching. The look at Ready Nodes then also checks our RBAC, and fails the run only once it has failed for long.
+    pub(super) fn is_unattended(&self) -> bool {
+        matches!(self.consent, Consent::Standing)
     }
 }

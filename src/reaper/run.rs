@@ -19,9 +19,9 @@ use super::memory::Memory;
 use super::ports::{Cloud, Cluster};
 use super::request::{Request, Scope};
 use super::task::Task;
-use crate::decide::{Brief, Dossier, Interest, Known};
+use crate::decide::{Brief, Consent, Dossier, Interest, Known};
 use crate::failure::Failure;
-use crate::model::{Change, InstanceId, Node};
+use crate::model::{InstanceId, Node};
 use crate::report::{Case, Notice, Outcome};
 use crate::settings::Settings;
 use crate::text::count;
@@ -115,7 +115,6 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         let mut driver = Driver {
             sources: &sources,
             policy: &policy,
-            permit: &|node: &Node, change: &Change| !settings.dry_run && (request.permit)(node, change),
             crowd: if matches!(request.scope, Scope::Event(_)) {
                 Crowd::around(&tasks, &known)
             } else {
@@ -148,10 +147,10 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         if request.scope == Scope::Sweep {
             let mut memory = self.memory.borrow_mut();
             let may_go_on = memory.note_look(looks, cases, was_cut_short);
-            outcome.notes.extend((may_go_on && request.is_unattended).then(|| excuse_the_look(cases)).flatten());
+            outcome.notes.extend((may_go_on && request.is_unattended()).then(|| excuse_the_look(cases)).flatten());
         }
         // A lost right should show on a quiet day.
-        if looks && request.is_unattended && !stop.has_passed() {
+        if looks && request.is_unattended() && !stop.has_passed() {
             cluster.check_rights(stop).await.inspect_err(|_| self.memory.borrow_mut().look_again())?;
         }
         Ok(())
@@ -165,6 +164,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         known: &mut Known,
     ) -> Vec<Task> {
         let memory = self.memory.borrow();
+        let consent = if self.settings.dry_run { &Consent::Preview } else { &request.consent };
         let is_hinted =
             |node: &Node| hinted.iter().zip(node.identity.instance()).any(|(ids, named)| ids.contains(&named.id));
         let brief = |node: &Node| {
@@ -180,10 +180,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
                 _ if is_hinted(node) => (Interest::Awaited, false, None),
                 _ => return None,
             };
-            Some(Task::new(
-                node.name.clone(),
-                Brief { interest, adopt, is_preview: request.is_plan || self.settings.dry_run, order },
-            ))
+            Some(Task::new(node.name.clone(), Brief { interest, adopt, consent: consent.clone(), order }))
         };
         let nodes: Vec<_> = known.dossiers().map(|dossier| dossier.node.fact.clone()).collect();
         for (node, trace) in nodes.iter().filter_map(|node| Some((node, memory.trace(node)?))) {

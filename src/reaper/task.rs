@@ -4,7 +4,7 @@ use std::mem::{Discriminant, discriminant};
 
 use jiff::SignedDuration;
 
-use crate::decide::{Brief, Question, Verdict};
+use crate::decide::{Brief, Question, Risk, Terms, Verdict};
 use crate::failure::{Failure, Kind};
 use crate::model::Change;
 
@@ -19,6 +19,8 @@ pub struct Task {
     pub brief: Brief,
     /// The latest, or the one behind its latest warrant.
     pub verdict: Option<Verdict>,
+    /// That of the last change that was withheld.
+    pub risk: Option<Risk>,
     /// The deadline came first.
     pub cut_short: bool,
     retries: u32,
@@ -28,11 +30,24 @@ pub struct Task {
 
 impl Task {
     pub fn new(name: String, brief: Brief) -> Self {
-        Self { name, brief, verdict: None, cut_short: false, retries: 0, writes: Vec::new(), refetched: Vec::new() }
+        Self {
+            name,
+            brief,
+            verdict: None,
+            risk: None,
+            cut_short: false,
+            retries: 0,
+            writes: Vec::new(),
+            refetched: Vec::new(),
+        }
     }
 
     pub fn rest(&mut self, verdict: Verdict) {
         (self.verdict, self.retries, self.writes, self.refetched) = (Some(verdict), 0, Vec::new(), Vec::new());
+    }
+
+    pub fn withhold(&mut self, terms: &Terms) {
+        (self.verdict, self.risk) = (Some(terms.reason.clone().into()), terms.risk);
     }
 
     pub fn may_write(&mut self, change: &Change) -> bool {

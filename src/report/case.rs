@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::attention::{Stranding, stranding};
 use super::follow_up::FollowUp;
-use crate::decide::{ClaimFate, Reason};
+use crate::decide::{ClaimFate, Proposal, Reason, Risk};
 use crate::failure::Failure;
 use crate::model::{Change, Evidence, Lease, Node, Object};
 
@@ -30,6 +30,7 @@ pub struct Case {
     pub applied: Vec<(Change, Timestamp)>,
     /// Decided, but not permitted: a dry run, or more than the operator was shown.
     pub planned: Option<Change>,
+    pub risk: Option<Risk>,
     /// The pods that were deleted before its release, or would be.
     pub pods: Vec<Object>,
     pub claims: Vec<(Object, ClaimFate)>,
@@ -52,6 +53,51 @@ pub struct Case {
 impl Case {
     pub fn did(&self, change: &Change) -> Option<Timestamp> {
         self.applied.iter().find(|(applied, _)| applied == change).map(|(_, at)| *at)
+    }
+
+    /// What a plan shows for this Node, and so what a yes covers.
+    pub fn proposal(&self) -> Proposal {
+        let eviction = (!self.pods.is_empty()).then(|| Change::Evict(self.pods.clone()));
+        let claims = self.claims.iter().filter_map(|(_, fate)| match fate {
+            ClaimFate::Due(claim) => Some(Change::DeleteClaim(claim.clone())),
+            _ => None,
+        });
+        let sequel = match (&self.reason, &self.planned) {
+            (Reason::Releasing { .. }, None | Some(Change::Release)) => Some(Change::Delete),
+            (_, Some(Change::Stop(_))) => Some(Change::Release),
+            _ => None,
+        };
+        let changes = eviction.into_iter().chain(claims).chain(self.planned.clone()).chain(sequel).collect();
+        Proposal { changes, risk: self.risk }
+    }
+
+    /// What an operator must know before they agree to the planned change.
+    pub fn warning(&self) -> Option<String> {
+        let (name, instance) = (&self.node.name, self.node.identity.instance()?);
+        let id = &instance.id;
+        Some(match (self.planned.as_ref()?, self.risk) {
+            (Change::Stop(_), _) => format!(
+                "A forced stop of {id} wipes its memory and its instance-store disks, and an Auto Scaling group will replace the instance."
+            ),
+            (_, None) => return None,
+            (_, Some(Risk::MayResume(cause))) => format!(
+                "{id} {}. If it resumes, its old pods run on beside their replacements and can corrupt their data, so terminate it rather than start it.",
+                cause.doubt()?
+            ),
+            (_, Some(Risk::Elsewhere)) => format!("The address of {id} is not an InternalIP of {name}."),
+            (_, Some(Risk::Newcomer)) => {
+                format!(
+                    "{id} was launched after the last heartbeat of {name}, so it may only have inherited the address."
+                )
+            }
+            (_, Some(Risk::Terminated)) => format!("{id} is terminated, so {name} will be deleted."),
+            (_, Some(Risk::Unlisted)) => {
+                format!(
+                    "EC2 in {} does not list {id}, so {name} will be deleted even if the id is mistyped.",
+                    instance.region
+                )
+            }
+        })
     }
 
     /// It is Ready, and only EC2's answer about it is lacking.

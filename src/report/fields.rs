@@ -216,7 +216,8 @@ fn outcome_of(fate: &ClaimFate) -> &'static str {
 
 /// What happens to the Node's pods and claims, and what is left for a person, in sentences.
 pub fn consequences(case: &Case) -> impl Iterator<Item = String> {
-    let verb = if case.planned == Some(Change::Release) { "would be" } else { "was" };
+    let verb =
+        if case.applied.iter().any(|(change, _)| matches!(change, Change::Evict(_))) { "was" } else { "would be" };
     let pods = case.pods.iter().map(move |pod| format!("The pod {pod} {verb} deleted before the release."));
     let claims = case.claims.iter().filter_map(|(claim, fate)| match fate {
         ClaimFate::Due(_) => Some(format!("The claim {claim} would be deleted before the Node.")),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::decide::{ClaimFate, Claims, Warrant};
+use crate::decide::{ClaimFate, Claims, Terms};
 use crate::model::{Change, Node, Object};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,7 +18,7 @@ impl std::fmt::Display for FollowUp {
     }
 }
 
-pub fn left_by(warrant: &Warrant) -> Vec<FollowUp> {
+pub fn left_by(warrant: &Terms) -> Vec<FollowUp> {
     if warrant.change == Change::Delete { follow_ups(&warrant.node, &warrant.claims) } else { Vec::new() }
 }
 

@@ -107,7 +107,7 @@ impl Fleet {
         let outcome = tokio::select! {
             biased;
             () = network.killed.notified() => None,
-            outcome = process.reaper.run(Request::new(scope.clone(), max_wait, Deadline::after(timeout))) => Some(outcome),
+            outcome = process.reaper.run(Request::standing(scope.clone(), max_wait, Deadline::after(timeout))) => Some(outcome),
             () = tokio::time::sleep(timeout + Duration::from_millis(100)) => {
                 self.world().violations.push("a run outlived its deadline".into());
                 None

@@ -219,7 +219,7 @@ impl Cloud for Network {
         stream::iter(batches).buffer_unordered(4).concat().await.into_iter().collect()
     }
 
-    async fn stop(&self, _: &Warrant, _: Deadline) -> Result<(), Failure> {
+    async fn stop(&self, _: &Warrant, _: Deadline, _: Deadline) -> Written {
         panic!("the function must never stop an instance")
     }
 

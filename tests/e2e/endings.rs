@@ -152,7 +152,7 @@ fn release_checks_again_after_the_yes_and_passes_on_why_a_stop_failed() {
     world.ec2.hook(|_| None);
     world.admin.renew_lease("hung", ago(400));
     world.ec2.set(&id, "stopped");
-    world.ec2.describe(&id, "<stateReason><code>Client.UserInitiatedHibernate</code></stateReason>");
+    world.ec2.explain_stop(&id, "Client.UserInitiatedHibernate");
     assert_contains(&world.cli("release hung").exits(3).stderr, "is hibernated. If it resumes");
 }
 

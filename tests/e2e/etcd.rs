@@ -37,7 +37,10 @@ fn a_dead_member_goes_and_a_replacement_joins_and_every_doubt_is_refused() {
     assert_contains(&prune("").exits(3).stderr, "(context default), AWS region us-east-1");
     assert_contains(&etcd.etcdctl("member list"), "server-3");
 
-    assert_contains(&prune("--yes").exits(0).stdout, "(server-3) removed");
+    let removed = prune("--yes -v").exits(0);
+    assert_contains(&removed.stdout, "(server-3) removed");
+    let logged = |field| removed.stderr.find(&format!("{field}=\"remove-member\"")).expect(&removed.stderr);
+    assert!(logged("sending") < logged("action"));
     etcd.add(4, "");
     etcd.run(4, &[1, 2, 4], "existing");
     etcd.wait_until_healthy();

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod cli;
+mod consent;
 mod credentials;
 mod doctor;
 mod ec2_faults;

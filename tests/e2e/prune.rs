@@ -1,15 +1,7 @@
 //! `prune`: a backlog of dead Nodes that were never adopted.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::Stdio;
-
 use crate::support::*;
 use crate::world::*;
-
-fn place(world: &World, number: usize, state: &str, address: &str) {
-    world.ec2.set(&instance_id(number), state);
-    world.ec2.place(&instance_id(number), address);
-}
 
 fn dead(name: &str, address: &str) -> NodeSpec {
     NodeSpec::dead(name, "").k3s(address)
@@ -18,8 +10,8 @@ fn dead(name: &str, address: &str) -> NodeSpec {
 /// One Ready Node, and two dead ones that are due.
 fn backlog() -> World {
     let world = World::new().with_fake_ec2();
-    place(&world, 1, "running", "10.0.0.1");
-    place(&world, 2, "terminated", "10.0.0.2");
+    world.place(1, "running", "10.0.0.1");
+    world.place(2, "terminated", "10.0.0.2");
     world.add(&[NodeSpec::ready("ready", "").k3s("10.0.0.1"), dead("dead-a", "10.0.0.2"), dead("dead-b", "10.0.0.3")]);
     world
 }
@@ -27,7 +19,7 @@ fn backlog() -> World {
 #[test]
 fn two_hundred_dead_nodes_go_after_one_yes_and_each_doubtful_one_is_listed_and_left() {
     let world = backlog();
-    place(&world, 3, "stopped", "10.0.0.4");
+    world.place(3, "stopped", "10.0.0.4");
     world.ec2.set(&instance_id(4), "running");
     let left = [
         (NodeSpec::ready("ready", "").k3s("10.0.0.1"), "it is Ready".into()),
@@ -87,17 +79,11 @@ fn a_wrong_account_a_hybrid_cluster_or_a_failed_look_up_deletes_nothing() {
 fn everything_is_checked_again_after_the_yes() {
     let world = backlog();
     world.add(&[dead("dead-c", "10.0.0.5")]);
-    let mut command = world.command("prune");
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut stderr = BufReader::new(child.stderr.take().unwrap());
-    stderr.read_until(b'?', &mut Vec::new()).unwrap();
-
-    place(&world, 3, "pending", "10.0.0.3");
-    world.admin.renew_lease("dead-c", ago(-300));
-    world.add(&[dead("never-shown", "10.0.0.6")]);
-    child.stdin.take().unwrap().write_all(b"y\n").unwrap();
-
-    stderr.read_to_end(&mut Vec::new()).unwrap();
-    assert!(child.wait().unwrap().success());
+    let meanwhile = || {
+        world.place(3, "pending", "10.0.0.3");
+        world.admin.renew_lease("dead-c", ago(-300));
+        world.add(&[dead("never-shown", "10.0.0.6")]);
+    };
+    world.cli_with_a_late_yes("prune", meanwhile).exits(0);
     assert_eq!(world.admin.node_names(), ["dead-b", "dead-c", "never-shown", "ready"]);
 }

@@ -55,8 +55,28 @@ fn pages_that_are_too_large_are_asked_for_again_in_smaller_ones() {
         NodeSpec::dead(&format!("dead-{number}"), &instance_id(number)).annotation("padding", &"x".repeat(50_000))
     };
     (0..10).for_each(|batch| world.add(&Vec::from_iter((batch * 10..batch * 10 + 10).map(large))));
-    world.ec2.hook(|call| (call.parameters["MaxResults"] == "1000").then_some(Reply::Endless));
+    world.ec2.hook(|call| (call.filtered.len() > 30).then_some(Reply::Endless));
     assert_eq!(world.function().sweep().ok()["deleted"], 100);
+}
+
+#[test]
+fn large_instances_are_adopted_in_a_few_calls_from_an_ec2_that_pages_before_it_filters() {
+    let world = World::new().with_fake_ec2().with("REAPER_ADOPT", "true").with("REAPER_VPC", "vpc-0a1b2c3d");
+    (0..3000).for_each(|number| world.ec2.set(&instance_id(number), "running"));
+    let large = |number: usize| {
+        let (id, address) = (instance_id(number), format!("10.0.0.{number}"));
+        world.ec2.place(&id, &address);
+        world.ec2.describe(&id, &format!("<padding>{}</padding>", "x".repeat(22_000)));
+        NodeSpec::ready(&format!("stock-{number}"), "").k3s(&address)
+    };
+    world.add(&Vec::from_iter((0..150).map(large)));
+    world.ec2.page_before_filtering();
+
+    let run = world.function().sweep();
+
+    assert_eq!(run.verdicts().iter().filter(|verdict| verdict.ends_with("adopt")).count(), 150);
+    let calls = world.ec2.take_calls();
+    assert!(calls.len() <= 12 && calls.iter().all(|call| call.parameters["MaxResults"] == "1000"), "{}", calls.len());
 }
 
 #[test]

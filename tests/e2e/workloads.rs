@@ -28,16 +28,6 @@ fn bind(world: &World, name: &str, disposable: bool, key: &str, values: &[&str])
     world.admin.must("POST", "/api/v1/persistentvolumes", volume);
 }
 
-fn add_pod(world: &World, name: &str, node: &str, edit: fn(&mut Value)) {
-    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
-    let container = json!({"name": "c", "image": "c", "env": [{"name": "PASSWORD", "value": "hunter2"}]});
-    let spec =
-        json!({"nodeName": node, "containers": [container], "volumes": volumes, "automountServiceAccountToken": false});
-    let mut pod = json!({"metadata": {"name": name}, "spec": spec});
-    edit(&mut pod);
-    world.admin.must("POST", PODS, pod);
-}
-
 fn denied(world: &World, path: &str, message: &str) {
     wait_for(message, 60, || {
         let (_, reply) = world.admin.with_token(&world.token).send("DELETE", path, &json!({"dryRun": ["All"]}));
@@ -114,20 +104,19 @@ fn reported_pods<'a>(report: &'a Value, name: &str) -> &'a [Value] {
 fn pods_with_claims_are_deleted_just_before_the_taint_and_never_hold_it_up() {
     let world = World::apart().through_proxy().with("REAPER_EVICT", "true");
     let dead = |name| NodeSpec::dead(name, &MOTO.launch_terminated()).not_ready_for(5);
-    world.admin.must("POST", "/api/v1/namespaces/default/serviceaccounts", json!({"metadata": {"name": "default"}}));
     world.add(&[dead("dead"), dead("tainted").released(), NodeSpec::ready("live", &MOTO.launch())]);
-    add_pod(&world, "db-0", "dead", |_| ());
-    add_pod(&world, "no-claim", "dead", |pod| pod["spec"]["volumes"] = json!([]));
-    add_pod(&world, "tolerates", "dead", |pod| pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]));
-    add_pod(&world, "static", "dead", |pod| {
+    add_pod(&world.admin, "db-0", "dead", |_| ());
+    add_pod(&world.admin, "no-claim", "dead", |pod| pod["spec"]["volumes"] = json!([]));
+    add_pod(&world.admin, "tolerates", "dead", |pod| pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]));
+    add_pod(&world.admin, "static", "dead", |pod| {
         pod["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "x"})
     });
-    add_pod(&world, "daemon", "dead", |pod| {
+    add_pod(&world.admin, "daemon", "dead", |pod| {
         pod["metadata"]["ownerReferences"] =
             json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "u"}]);
     });
-    add_pod(&world, "on-live", "live", |_| ());
-    add_pod(&world, "on-tainted", "tainted", |_| ());
+    add_pod(&world.admin, "on-live", "live", |_| ());
+    add_pod(&world.admin, "on-tainted", "tainted", |_| ());
     assert_contains(
         &world.function().invoke(json!({"action": "doctor"})).ok().to_string(),
         "Apply infra/optional/evict.yaml",
@@ -168,7 +157,7 @@ fn pods_with_claims_are_deleted_just_before_the_taint_and_never_hold_it_up() {
         [("touched", false, "wait in-grace evict evict release", 0), ("back", true, "keep ready evict", 1)]
     {
         world.add(&[dead(name)]);
-        ["a", "b"].into_iter().for_each(|pod| add_pod(&world, &format!("{name}-{pod}"), name, |_| ()));
+        ["a", "b"].into_iter().for_each(|pod| add_pod(&world.admin, &format!("{name}-{pod}"), name, |_| ()));
         let (admin, path) = (Mutex::new(Some(world.admin.clone())), format!("{PODS}/{name}-b"));
         world.proxy.hook(move |request, forward| {
             let first_try = admin.lock().unwrap().take_if(|_| request.is("DELETE", &path));
@@ -189,7 +178,7 @@ fn pods_with_claims_are_deleted_just_before_the_taint_and_never_hold_it_up() {
 
     for (name, method) in [("slow-list", "GET"), ("slow-delete", "DELETE")] {
         world.add(&[dead(name)]);
-        add_pod(&world, name, name, |_| ());
+        add_pod(&world.admin, name, name, |_| ());
         // The call ends only when the taint has overtaken it.
         let tainted = Mutex::new(world.admin.clone());
         world.proxy.hook(move |request, forward| {
@@ -204,7 +193,7 @@ fn pods_with_claims_are_deleted_just_before_the_taint_and_never_hold_it_up() {
     }
 
     world.add(&[dead("half")]);
-    ["half-a", "half-b"].into_iter().for_each(|pod| add_pod(&world, pod, "half", |_| ()));
+    ["half-a", "half-b"].into_iter().for_each(|pod| add_pod(&world.admin, pod, "half", |_| ()));
     world.proxy.fail("DELETE", "/pods/half-b", Reply::new(503, "overloaded"));
     let run = world.function().sweep();
     run.failed_with("KubernetesUnavailable");

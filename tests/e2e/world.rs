@@ -1,9 +1,9 @@
 //! What each test starts with: an empty cluster of its own, moto, and a fake EC2 for faults.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::ops::Deref;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::{LazyLock, Mutex};
 
 use crate::support::*;
@@ -116,6 +116,27 @@ impl World {
     pub fn cli(&self, arguments: &str) -> Ran {
         Ran::of(&mut self.command(arguments), "")
     }
+
+    /// Says yes to one question, and lets the world change while it stands.
+    pub fn cli_with_a_late_yes(&self, arguments: &str, meanwhile: impl FnOnce()) -> Ran {
+        let mut command = self.command(arguments);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (mut stderr, mut told) = (BufReader::new(child.stderr.take().unwrap()), Vec::new());
+        while !told.ends_with(b"[y/N]") {
+            assert!(stderr.read_until(b']', &mut told).unwrap() > 0, "no question: {}", String::from_utf8_lossy(&told));
+        }
+        meanwhile();
+        child.stdin.take().unwrap().write_all(b"y\n").unwrap();
+        stderr.read_to_end(&mut told).unwrap();
+        Ran::from(Output { stderr: told, ..child.wait_with_output().unwrap() })
+    }
+
+    /// Gives the fake EC2 an instance at an address, and returns its id.
+    pub fn place(&self, number: usize, state: &str, address: &str) -> String {
+        self.ec2.set(&instance_id(number), state);
+        self.ec2.place(&instance_id(number), address);
+        instance_id(number)
+    }
 }
 
 impl Deref for World {
@@ -152,7 +173,10 @@ impl Ran {
     pub fn of(command: &mut Command, input: &str) -> Self {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
-        let output = child.wait_with_output().unwrap();
+        Self::from(child.wait_with_output().unwrap())
+    }
+
+    fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

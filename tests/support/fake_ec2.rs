@@ -1,4 +1,4 @@
-//! DescribeInstances over real HTTP, for what moto cannot do: faults, latency and thousands of instances.
+//! EC2 over real HTTP, for what moto cannot do: faults, latency and thousands of instances.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -33,6 +33,7 @@ struct Listing {
     state: String,
     /// Further elements of the instance, as XML.
     more: String,
+    stop_reason: String,
 }
 
 #[derive(Default)]
@@ -41,6 +42,7 @@ struct State {
     by_address: BTreeMap<String, Vec<String>>,
     calls: Vec<Ec2Call>,
     hook: Option<Arc<Hook>>,
+    pages_before_filtering: bool,
 }
 
 pub struct FakeEc2 {
@@ -59,7 +61,14 @@ impl FakeEc2 {
                 state.calls.push(call.clone());
                 state.hook.clone()
             };
-            hook.and_then(|hook| hook(&call)).unwrap_or_else(|| answer(&call, &shared.lock().unwrap()))
+            hook.and_then(|hook| hook(&call)).unwrap_or_else(|| {
+                let state = &mut *shared.lock().unwrap();
+                if call.request.body.contains("Action=StopInstances") {
+                    stop(&call, state)
+                } else {
+                    answer(&call, state)
+                }
+            })
         });
         Self { server, state }
     }
@@ -73,12 +82,21 @@ impl FakeEc2 {
         self.state.lock().unwrap().instances.get_mut(id).unwrap().more.push_str(xml);
     }
 
+    pub fn explain_stop(&self, id: &str, code: &str) {
+        self.state.lock().unwrap().instances.get_mut(id).unwrap().stop_reason = stop_reason(code);
+    }
+
     /// Gives an instance its primary address, until it is terminated.
     pub fn place(&self, id: &str, address: &str) {
         if !self.state.lock().unwrap().by_address.get(address).is_some_and(|ids| ids.iter().any(|known| known == id)) {
             self.describe(id, &format!("<privateIpAddress>{address}</privateIpAddress><vpcId>vpc-0a1b2c3d</vpcId>"));
             self.state.lock().unwrap().by_address.entry(address.into()).or_default().push(id.into());
         }
+    }
+
+    /// A page then holds only the matches among the account's next `MaxResults` instances.
+    pub fn page_before_filtering(&self) {
+        self.state.lock().unwrap().pages_before_filtering = true;
     }
 
     pub fn hook(&self, hook: impl Fn(&Ec2Call) -> Option<Reply> + Send + Sync + 'static) {
@@ -100,7 +118,17 @@ fn parse(request: &Request) -> Ec2Call {
     Ec2Call { request: request.clone(), named: values("InstanceId."), filtered: values(".Value."), parameters }
 }
 
-fn answer(call: &Ec2Call, State { instances, by_address, .. }: &State) -> Reply {
+fn stop(call: &Ec2Call, state: &mut State) -> Reply {
+    let listing = state.instances.get_mut(&call.named[0]).unwrap();
+    (listing.state, listing.stop_reason) = ("stopped".into(), stop_reason("Client.UserInitiatedShutdown"));
+    Reply::new(200, "<StopInstancesResponse/>")
+}
+
+fn stop_reason(code: &str) -> String {
+    format!("<stateReason><code>{code}</code></stateReason>")
+}
+
+fn answer(call: &Ec2Call, State { instances, by_address, pages_before_filtering, .. }: &State) -> Reply {
     if call.filtered.len() > 200 {
         return ec2_error(400, "FilterLimitExceeded");
     }
@@ -112,8 +140,16 @@ fn answer(call: &Ec2Call, State { instances, by_address, .. }: &State) -> Reply 
     }
     let holders = call.filtered.iter().filter_map(|address| by_address.get(address)).flatten();
     let ids = call.named.iter().chain(&call.filtered).chain(holders.filter(|id| instances[*id].state != "terminated"));
-    let listed = ids.filter_map(|id| instances.get(id).map(|listing| (id.as_str(), &*listing.state, &*listing.more)));
-    Reply::new(200, page(listed, ""))
+    let listed =
+        ids.filter_map(|id| instances.get(id).map(|it| (id.as_str(), &*it.state, it.more.clone() + &it.stop_reason)));
+    let number = |name: &str| call.parameters.get(name).map(|text| text.parse::<usize>().unwrap());
+    let Some(size) = number("MaxResults").filter(|_| *pages_before_filtering) else {
+        return Reply::new(200, page(listed, ""));
+    };
+    let first = number("NextToken").unwrap_or_default();
+    let on_the_page: Vec<_> = instances.keys().skip(first).take(size).map(String::as_str).collect();
+    let next_token = if first + size < instances.len() { (first + size).to_string() } else { String::new() };
+    Reply::new(200, page(listed.filter(|(id, ..)| on_the_page.contains(id)), &next_token))
 }
 
 pub fn ec2_error(status: u16, code: &str) -> Reply {
@@ -126,11 +162,11 @@ pub fn ec2_error(status: u16, code: &str) -> Reply {
 }
 
 pub fn ec2_page(instances: &[(&str, &str)], next_token: &str) -> String {
-    page(instances.iter().map(|(id, state)| (*id, *state, "")), next_token)
+    page(instances.iter().map(|(id, state)| (*id, *state, String::new())), next_token)
 }
 
 /// Tags bring each instance to about 5 KB, as on EC2, and look like the XML of a terminated one.
-fn page<'a>(instances: impl Iterator<Item = (&'a str, &'a str, &'a str)>, next_token: &str) -> String {
+fn page<'a>(instances: impl Iterator<Item = (&'a str, &'a str, String)>, next_token: &str) -> String {
     let decoy = "&lt;instanceState&gt;&lt;name&gt;terminated&lt;/name&gt;&lt;/instanceState&gt;";
     let tags = format!("<item><key>instanceState</key><value>{decoy}</value></item>").repeat(36);
     let item = |(id, state, more)| {

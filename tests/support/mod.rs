@@ -31,7 +31,7 @@ pub use nodes::{NodeSpec, ago, instance_id};
 pub use process::{Daemon, Scratch, free_port, output_of};
 pub use proxy::Proxy;
 pub use tools::{build_binary, project_path, tool};
-pub use workload::{PODS, Workload, local_volume};
+pub use workload::{PODS, Workload, add_pod, local_volume};
 
 /// Polls until `probe` gives a value. The limit only keeps a broken run from hanging.
 #[track_caller]

@@ -141,3 +141,15 @@ impl<'a> Workload<'a> {
         self.volumes_on().remove("db-0")
     }
 }
+
+/// A pod with a claim, bound to its Node by hand.
+pub fn add_pod(admin: &Client, name: &str, node: &str, edit: fn(&mut Value)) {
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
+    let container = json!({"name": "c", "image": "c", "env": [{"name": "PASSWORD", "value": "hunter2"}]});
+    let spec =
+        json!({"nodeName": node, "containers": [container], "volumes": volumes, "automountServiceAccountToken": false});
+    let mut pod = json!({"metadata": {"name": name}, "spec": spec});
+    edit(&mut pod);
+    admin.send("POST", "/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": "default"}}));
+    admin.must("POST", PODS, pod);
+}

@@ -9,11 +9,11 @@ use super::dossier::{Dossier, Fate, Trace};
 use super::memo::Memo;
 use super::question::{Answer, Question};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Details, Evidence, Instance, Node, Pulse, Region, Seen, Volume};
+use crate::model::{Change, Details, Evidence, Fingerprint, Instance, Node, Pin, Pulse, Region, Seen, Volume};
 
 type Holders = Result<Vec<Details>, Failure>;
-/// By each value in the first term of their affinity.
-type Volumes = Result<BTreeMap<String, Vec<Rc<Volume>>>, Failure>;
+/// By each label in the first term of their affinity.
+type Volumes = BTreeMap<Fingerprint, (Pin, Vec<Rc<Volume>>)>;
 
 pub struct Known {
     pub(in crate::decide) home: Option<Region>,
@@ -25,7 +25,7 @@ pub struct Known {
     pub(in crate::decide) ready_at: BTreeMap<Ipv4Addr, Vec<String>>,
     pub(in crate::decide) instances: BTreeMap<Instance, Seen<Evidence>>,
     pub(in crate::decide) addresses: BTreeMap<(Region, Ipv4Addr), Seen<Holders>>,
-    pub(in crate::decide) volumes: Option<Seen<Volumes>>,
+    pub(in crate::decide) volumes: Option<Seen<Result<Volumes, Failure>>>,
     /// The first failure to list or delete pods.
     pub eviction_failure: Option<Failure>,
     pub(in crate::decide) evictions_are_slow: bool,
@@ -95,7 +95,7 @@ impl Known {
                 let pods = pods.map_err(|failure| _ = self.eviction_failure.get_or_insert(failure));
                 self.change(&name, |dossier| dossier.pods = Some(when.with(pods.unwrap_or_default())));
             }
-            Answer::Volumes(volumes) => self.volumes = Some(when.with(volumes.map(by_pinned_value))),
+            Answer::Volumes(volumes) => self.volumes = Some(when.with(volumes.map(by_pin))),
             Answer::Claims(name, asked, read) => self.change(&name, |dossier| dossier.claims = Some((asked, read))),
             Answer::Nodes(list) => {
                 self.listed = when.with(Ok(()));
@@ -202,11 +202,13 @@ impl Known {
     }
 }
 
-fn by_pinned_value(volumes: Vec<Volume>) -> BTreeMap<String, Vec<Rc<Volume>>> {
-    let mut sorted = BTreeMap::<_, Vec<_>>::new();
+fn by_pin(volumes: Vec<Volume>) -> Volumes {
+    let mut sorted = Volumes::new();
     for volume in volumes.into_iter().map(Rc::new) {
-        let values: BTreeSet<_> = volume.terms.iter().take(1).flatten().map(|pin| pin.value.clone()).collect();
-        values.into_iter().for_each(|value| sorted.entry(value).or_default().push(volume.clone()));
+        for pin in volume.terms.iter().take(1).flatten() {
+            let entry = sorted.entry(Fingerprint::of(&pin.key, &pin.value));
+            entry.or_insert_with(|| (pin.clone(), Vec::new())).1.push(volume.clone());
+        }
     }
     sorted
 }

@@ -10,7 +10,9 @@ use super::known::Known;
 use super::question::{Need, Question, require};
 use crate::decide::policy::Policy;
 use crate::failure::Failure;
-use crate::model::{Details, Evidence, Node, Pod, Pulse, Region, Seen, State, Volume, later};
+use crate::model::{
+    Details, Evidence, Fingerprint, Instance, Node, Pin, Pod, Pulse, Region, Seen, State, Volume, later,
+};
 
 const LEASE_LIFE: SignedDuration = SignedDuration::from_secs(5);
 /// For any answer about an instance but `terminated`, which lasts for ever.
@@ -109,15 +111,16 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// The volumes whose affinity may name this Node.
-    pub fn volumes(&self) -> Reading<'a, Vec<&'a Volume>> {
+    /// The volumes whose affinity has, in its first term, one of this Node's labels that `counts`.
+    pub fn volumes(&self, counts: impl Fn(&Pin) -> bool) -> Reading<'a, Vec<&'a Volume>> {
         let volumes = match &self.known.volumes {
             Some(Seen { fact: Err(failure), .. }) => return Ok(Err(failure)),
             Some(Seen { fact: Ok(volumes), asked, .. }) if self.lasts(*asked, CENSUS_LIFE) => volumes,
             _ => return Err([Question::Volumes].into()),
         };
-        let values = self.node.pins.iter().map(|pin| &pin.value).chain([&self.node.name]);
-        let found = values.filter_map(|value| volumes.get(value)).flatten().map(|volume| (&volume.name, &**volume));
+        let labels = self.node.labels.fingerprints().chain([Fingerprint::of(Pin::NAME, &self.node.name)]);
+        let pinned = labels.filter_map(|label| volumes.get(&label)).filter(|(pin, _)| counts(pin));
+        let found = pinned.flat_map(|(_, volumes)| volumes).map(|volume| (&volume.name, &**volume));
         Ok(Ok(found.collect::<BTreeMap<_, _>>().into_values().collect()))
     }
 
@@ -137,19 +140,10 @@ impl<'a> Facts<'a> {
 
     /// It is absent only if it is absent from every region that it could be in.
     pub fn evidence_since(&self, earliest: Timestamp) -> Result<&'a Evidence, Need> {
-        let earliest = earliest.max(self.dossier.unchanged_since);
-        let usable = |seen: &&Seen<Evidence>| {
-            let life = match &seen.fact {
-                Evidence::Terminated | Evidence::Unknown(_) => return true,
-                Evidence::Alive(live) if live.state == State::Stopped => STOPPED_LIFE,
-                Evidence::Alive(_) | Evidence::Absent => EVIDENCE_LIFE,
-            };
-            seen.asked >= earliest && self.lasts(seen.asked, life)
-        };
         let (mut heard, mut missing) = (Vec::new(), Vec::new());
         for instance in self.known.whereabouts(self.node) {
             let seen = self.known.instances.get(&instance);
-            match seen.filter(usable) {
+            match seen.filter(|seen| self.is_usable(seen, earliest)) {
                 Some(seen) => heard.push(&seen.fact),
                 // The likeliest region usually settles it, so the others wait for its first answer.
                 None if seen.is_none() && heard.is_empty() && missing.is_empty() => {
@@ -162,6 +156,21 @@ impl<'a> Facts<'a> {
             Some(found @ (Evidence::Alive(_) | Evidence::Terminated)) => Ok(found),
             found => require(missing).map(|()| found.unwrap_or(&Evidence::Absent)),
         }
+    }
+
+    /// What EC2 says of an instance that an operator named.
+    pub fn evidence_about(&self, instance: &Instance) -> Result<&'a Evidence, Need> {
+        let seen = self.known.instances.get(instance).filter(|seen| self.is_usable(seen, Timestamp::MIN));
+        seen.map(|seen| &seen.fact).ok_or_else(|| [Question::Instance(instance.clone())].into())
+    }
+
+    fn is_usable(&self, seen: &Seen<Evidence>, earliest: Timestamp) -> bool {
+        let life = match &seen.fact {
+            Evidence::Terminated | Evidence::Unknown(_) => return true,
+            Evidence::Alive(live) if live.state == State::Stopped => STOPPED_LIFE,
+            Evidence::Alive(_) | Evidence::Absent => EVIDENCE_LIFE,
+        };
+        seen.asked >= earliest.max(self.dossier.unchanged_since) && self.lasts(seen.asked, life)
     }
 
     pub fn last_heard(&self) -> Option<&'a Evidence> {

@@ -1,5 +1,6 @@
 //! What a person may ask for. An order holds only while what they were shown still does, and it replaces no evidence.
 
+mod adopt;
 mod etcd;
 mod prune;
 mod refusal;
@@ -24,12 +25,12 @@ pub(super) fn order_rows(facts: &Facts, Order { shown, wish }: &Order) -> Result
         let cause = format!("Node {} changed meanwhile", facts.node.name);
         return Ok(ordered.failing(Some(&Failure::new(Kind::KubernetesConflict, cause, "Run the command again"))));
     }
-    Ok(match wish.clone() {
+    Ok(match wish {
         Wish::Clean => ordered.making(Change::Clean),
-        Wish::Adopt(instance) => ordered.making(Change::Adopt(instance)),
-        Wish::Update { provider_id, labels } => ordered.making(Change::Update { provider_id, labels }),
+        Wish::Adopt(instance) => adopt::adopt(facts, instance)?,
+        Wish::Fill => adopt::fill(facts)?,
         Wish::Prune => prune::prune(facts)?,
-        Wish::Release { stop } => release::release(facts, stop)?,
+        Wish::Release { stop } => release::release(facts, *stop)?,
     })
 }
 

@@ -1,6 +1,7 @@
 //! `release`: free a Node's workload, after stopping its instance if need be.
 
 use super::refusal::{TURN_ADOPTION_ON, failed, refuse};
+use crate::decide::consent::Risk;
 use crate::decide::facts::{Facts, Need};
 use crate::decide::reason::{Proof, Reason};
 use crate::decide::rules::guards::{Guard, guard};
@@ -48,6 +49,10 @@ pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
             "has a Ceph volume, whose fencing blocklists its address, or releases are off",
             "Add --release always to go ahead",
         ),
+        Ok(Change::Release) => {
+            let cause = evidence.alive().map(|live| live.stop_cause).filter(|cause| cause.doubt().is_some());
+            Ok(ordered.making(Change::Release).at_risk(cause.map(Risk::MayResume)))
+        }
         Ok(change) => Ok(ordered.making(change)),
     }
 }

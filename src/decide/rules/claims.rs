@@ -7,10 +7,12 @@ use crate::decide::facts::{Facts, Fate, Need, Purpose, Question};
 use crate::decide::reason::Reason;
 use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Claim, Evidence, Object, Volume, later};
+use crate::model::{Change, Claim, Evidence, Node, Object, Pin, Volume, keys, later};
 
 /// How long past its grace a Node waits for a failure that may pass. Once it is gone, nobody deletes its claims.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+const PER_NODE_KEYS: [&str; 3] =
+    ["openebs.io/nodename", "topology.topolvm.io/node", "topology.topolvm.cybozu.com/node"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClaimFate {
@@ -29,7 +31,7 @@ pub fn claims(facts: &Facts) -> Result<Claims, Need> {
     if !facts.policy.local_volumes {
         return Ok(Ok(Vec::new()));
     }
-    let volumes = match facts.volumes()? {
+    let volumes = match facts.volumes(|pin| names(facts.node, pin))? {
         Ok(volumes) => volumes,
         Err(failure) => return Ok(Err(failure.clone())),
     };
@@ -52,13 +54,21 @@ pub fn claims(facts: &Facts) -> Result<Claims, Need> {
     Ok(read.as_ref().map(|read| pinned.iter().filter_map(|volume| fate(volume, read)).collect()).map_err(Clone::clone))
 }
 
+/// A driver that we do not know has its own key, but sets it to the Node's name or host name. A zone's label never passes,
+/// even in a zone with one Node.
+fn names(node: &Node, pin: &Pin) -> bool {
+    let is_its_name = pin.value == node.name || node.has_pin(&Pin { key: keys::HOSTNAME.into(), ..pin.clone() });
+    let is_a_place = ["zone", "region", "rack"].iter().any(|place| pin.key.ends_with(place));
+    node.has_pin(pin) && (PER_NODE_KEYS.contains(&pin.key.as_str()) || (is_its_name && !is_a_place))
+}
+
 /// Each term of its affinity names this Node by something that no other Node has.
 fn is_pinned(facts: &Facts, volume: &Volume) -> bool {
     let is_shared = |pin| {
         let mut others = facts.everyone(Purpose::Verdict).filter(|other| other.node.uid != facts.node.uid);
         others.any(|other| !other.dossier.gone && other.node.has_pin(pin))
     };
-    volume.terms.iter().all(|term| term.iter().any(|pin| facts.node.has_pin(pin) && !is_shared(pin)))
+    volume.terms.iter().all(|term| term.iter().any(|pin| names(facts.node, pin) && !is_shared(pin)))
 }
 
 /// `None` unless the claim and the volume point at each other, and nobody else is deleting the claim.

@@ -62,7 +62,7 @@ pub fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling, Need> 
 }
 
 /// Its delete is under way, but while a finalizer holds the Node, its volumes stay where they are.
-pub fn while_finalizing(node: &Node, Ruling { verdict, change }: Ruling) -> Ruling {
+pub fn while_finalizing(node: &Node, Ruling { verdict, change, risk }: Ruling) -> Ruling {
     let holds_volumes = node.volumes_attached > 0 && node.release_taint().is_none();
     let may_be_alive = matches!(verdict.reason, Reason::Ready | Reason::KubeletAlive { .. });
     let again = if holds_volumes || may_be_alive { verdict.again } else { Again::NotInThisRun };
@@ -71,7 +71,7 @@ pub fn while_finalizing(node: &Node, Ruling { verdict, change }: Ruling) -> Ruli
         Change::Release => holds_volumes,
         _ => true,
     });
-    Ruling { verdict: Verdict { reason: Reason::Finalizing, again, ..verdict }, change }
+    Ruling { verdict: Verdict { reason: Reason::Finalizing, again, ..verdict }, change, risk }
 }
 
 fn holds_volumes_since(facts: &Facts) -> Option<Timestamp> {

@@ -2,7 +2,7 @@
 
 use super::scene::*;
 use crate::decide::{Fate, Order, Wish};
-use crate::fixtures::{NOW, details, instance, node};
+use crate::fixtures::{NOW, details, instance};
 use crate::model::{Change, Details, Identity, Node, Readiness, Source, State};
 
 fn stock() -> Scene {
@@ -55,7 +55,8 @@ fn only_an_unambiguous_address_matches() {
 
 #[test]
 fn an_order_holds_only_for_the_node_as_it_was_shown() {
-    let ordered = |wish| Scene { order: Some(Order { shown: node(0), wish }), ..terminated() };
+    let dead = || terminated().with(|n| n.identity = Identity::Adoptable);
+    let ordered = |wish| Scene { order: Some(Order { shown: dead().node, wish }), ..dead() };
     let adopt = || ordered(Wish::Adopt(instance(5)));
     adopt().with(|n| n.resource_version = "2".into()).is("keep ordered adopt");
     adopt().with(|n| n.system_uuid = "another".into()).is("keep ordered KubernetesConflict");

@@ -6,12 +6,12 @@ use crate::fixtures::{NOW, ago, details, instance, settings};
 use crate::model::{Change, Details, Evidence, Identity, Lease, Mismatch, Readiness, Source, State, StopCause, Taint};
 use crate::report::{is_overdue, stranding};
 
-fn listed(state: State, code: &str) -> Scene {
+pub fn listed(state: State, code: &str) -> Scene {
     let live = Details { state, stop_cause: StopCause::of(code), address: Some(ADDRESS), ..details(0) };
     terminated().evidence(Evidence::Alive(Box::new(live.clone()))).held_by(live)
 }
 
-fn stopped() -> Scene {
+pub fn stopped() -> Scene {
     listed(State::Stopped, "Client.UserInitiatedShutdown")
 }
 
@@ -72,7 +72,7 @@ fn our_taint_stays_while_the_instance_is_stopped_and_the_node_is_never_deleted()
     }
 }
 
-fn ordered(scene: Scene, stop: bool) -> Scene {
+pub fn ordered(scene: Scene, stop: bool) -> Scene {
     Scene { order: Some(Order { shown: scene.node.clone(), wish: Wish::Release { stop } }), ..scene }
 }
 

@@ -36,7 +36,7 @@ fn a_lease_is_good_for_five_seconds_from_when_we_asked() {
         known.learn(Seen { fact: terminated().answer(&lease()), asked: ago(asked), answered: NOW });
         terminated().next(&known, NOW)
     };
-    assert!(matches!(step(4), Step::Write(warrant) if warrant.expires == ago(-1)));
+    assert!(matches!(step(4), Step::Withhold(warrant) if warrant.expires == ago(-1)));
     assert!(matches!(step(5), Step::Fetch(need) if *need == [lease()]));
 }
 
@@ -149,5 +149,5 @@ fn a_census_that_lacked_one_lease_is_taken_once_that_is_read() {
     }
     assert!(matches!(scene.next(&known, NOW), Step::Fetch(need) if *need == [neighbour.clone()]));
     known.learn(seen(scene.answer(&neighbour), NOW));
-    assert!(matches!(scene.next(&known, NOW), Step::Write(_)));
+    assert!(matches!(scene.next(&known, NOW), Step::Withhold(_)));
 }

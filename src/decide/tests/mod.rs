@@ -1,6 +1,7 @@
 //! `next`, with each of its questions answered on the spot.
 
 mod adoption;
+mod consent;
 mod endings;
 mod etcd;
 mod freshness;

@@ -265,7 +265,7 @@ fn our_taint_comes_off_a_ready_or_marked_node_before_anything_is_asked() {
     let tainted = terminated().with(|n| n.taints = vec![Taint::ours(ago(5))]);
     for scene in [tainted.clone().ready(), tainted.with(|n| n.mismatch = Some(Mismatch::Absent))] {
         assert!(
-            matches!(scene.next(&scene.known(NOW), NOW), Step::Write(warrant) if warrant.change == Change::Restore)
+            matches!(scene.next(&scene.known(NOW), NOW), Step::Withhold(warrant) if warrant.change == Change::Restore)
         );
     }
 }

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decide::{Answer, Brief, Fate, Interest, Known, Order, Question, Step, Verdict, Warrant, next};
+use crate::decide::{Answer, Brief, Consent, Fate, Interest, Known, Order, Question, Step, Terms, Verdict, next};
 use crate::failure::{Failure, Kind};
 use crate::fixtures::{NOW, ago, details, node, region, settings};
 use crate::model::{
@@ -30,7 +30,7 @@ pub struct Scene {
     pub pods: Option<Vec<Pod>>,
     pub volumes: Option<Vec<Volume>>,
     pub claims: Vec<Claim>,
-    pub is_preview: bool,
+    pub consent: Consent,
     pub denied: Option<&'static str>,
     pub interest: Interest,
     pub order: Option<Order>,
@@ -41,8 +41,10 @@ pub struct Scene {
 pub struct Decision {
     pub verdict: Verdict,
     /// The last one.
-    pub warrant: Option<Warrant>,
+    pub warrant: Option<Terms>,
     pub changes: Vec<Change>,
+    /// Those of them that had consent.
+    pub permitted: Vec<Change>,
     pub asked: Vec<Question>,
 }
 
@@ -58,7 +60,7 @@ pub fn terminated() -> Scene {
         pods: None,
         volumes: None,
         claims: vec![],
-        is_preview: true,
+        consent: Consent::Preview,
         denied: None,
         interest: Interest::Looked,
         order: None,
@@ -166,7 +168,7 @@ impl Scene {
             Question::Claims(name, wanted) => Answer::Claims(name, wanted, Ok(self.claims.clone())),
             Question::Instance(instance) => {
                 let is_it = |scene: &&Scene| scene.node.instance().is_some_and(|named| named.id == instance.id);
-                let evidence = match self.everyone().find(is_it).unwrap() {
+                let evidence = match self.everyone().find(is_it).unwrap_or(self) {
                     _ if self.denied == Some(instance.region.as_str()) => Evidence::Unknown(failure(Kind::Ec2Denied)),
                     scene if scene.lives_in == instance.region.as_str() => scene.evidence.clone(),
                     _ => Evidence::Absent,
@@ -191,29 +193,33 @@ impl Scene {
         let brief = Brief {
             interest: self.interest,
             adopt: true,
-            is_preview: self.is_preview,
+            consent: self.consent.clone(),
             order: self.order.clone().map(Box::new),
         };
         next(&self.node.name, &brief, known, &settings(&self.settings).policy(), now)
     }
 
-    /// Answers until `next` rests. A warrant is withheld, as in a dry run.
+    /// Answers until `next` rests. No change is applied.
     pub fn decide_from(&self, known: &mut Known, now: Timestamp) -> Decision {
-        let (mut warrant, mut changes, mut asked) = (None, Vec::new(), Vec::new());
+        let (mut warrant, mut changes, mut permitted, mut asked) = (None, Vec::new(), Vec::new(), Vec::new());
         for _ in 0..20 {
-            match self.next(known, now) {
-                Step::Rest(verdict) => return Decision { verdict, warrant, changes, asked },
+            let terms = match self.next(known, now) {
+                Step::Rest(verdict) => return Decision { verdict, warrant, changes, permitted, asked },
                 Step::Unreadable(failure) => panic!("{failure}"),
                 Step::Write(issued) => {
-                    known.attempted(&self.node.name, issued.change.clone(), Fate::Withheld);
-                    changes.push(issued.change.clone());
-                    warrant = Some(issued);
+                    permitted.push(issued.change.clone());
+                    Terms::clone(&issued)
                 }
+                Step::Withhold(terms) => *terms,
                 Step::Fetch(need) => {
                     need.iter().for_each(|question| known.learn(seen(self.answer(question), now)));
                     asked.extend(need.iter().cloned());
+                    continue;
                 }
-            }
+            };
+            known.attempted(&self.node.name, terms.change.clone(), Fate::Withheld);
+            changes.push(terms.change.clone());
+            warrant = Some(terms);
         }
         panic!("next does not come to rest; it asked {asked:?}");
     }

@@ -1,17 +1,17 @@
 //! Pods before a release, claims before a delete, and what is left for a person.
 
 use super::scene::*;
-use crate::decide::{Again, Answer, ClaimFate, Fate, Question, Step, claims_of};
+use crate::decide::{Again, Answer, ClaimFate, Consent, Fate, Question, Step, claims_of};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, instance, settings};
-use crate::model::{Change, Claim, Object, Pin, Pod, Taint, Volume, keys};
+use crate::model::{Change, Claim, Labels, Object, Pin, Pod, Taint, Volume, keys};
 use crate::report::left_by;
 
-fn object(name: &str) -> Object {
+pub fn object(name: &str) -> Object {
     Object { namespace: "default".into(), name: name.into(), uid: format!("uid-{name}") }
 }
 
-fn pod(name: &str) -> Pod {
+pub fn pod(name: &str) -> Pod {
     Pod {
         object: object(name),
         resource_version: "7".into(),
@@ -21,7 +21,7 @@ fn pod(name: &str) -> Pod {
     }
 }
 
-fn evicting() -> Scene {
+pub fn evicting() -> Scene {
     let pods = vec![
         pod("db-0"),
         Pod { uses_a_claim: false, ..pod("web") },
@@ -48,7 +48,7 @@ fn only_movable_pods_with_claims_are_deleted_and_only_just_before_a_taint() {
 
 #[test]
 fn an_eviction_holds_for_the_pods_as_they_were_before_the_node_was_last_seen_down() {
-    let (scene, name) = (evicting(), String::from("node-0"));
+    let (scene, name) = (Scene { consent: Consent::Standing, ..evicting() }, String::from("node-0"));
     let mut known = scene.known(ago(1));
     for question in [Question::Instance(instance(0)), Question::Lease(name.clone()), Question::Pods(name.clone())] {
         known.learn(seen(scene.answer(&question), NOW));
@@ -112,6 +112,10 @@ fn host() -> Pin {
     pin("kubernetes.io/hostname", "host-0")
 }
 
+fn labels(pins: &[Pin]) -> Labels {
+    Labels::of(&pins.iter().map(|pin| (pin.key.clone(), pin.value.clone())).collect())
+}
+
 fn claim() -> Claim {
     Claim {
         object: object("data"),
@@ -124,10 +128,12 @@ fn claim() -> Claim {
 
 fn with_local_volume(scene: Scene, terms: Vec<Vec<Pin>>, claim: Claim) -> Scene {
     let volumes = Some(vec![Volume { name: "pv".into(), claim: object("data"), terms }]);
-    Scene { volumes, claims: vec![claim], ..scene }.with(|n| n.pins = vec![host()]).set("REAPER_LOCAL_VOLUMES", "true")
+    Scene { volumes, claims: vec![claim], ..scene }
+        .with(|n| n.labels = labels(&[host()]))
+        .set("REAPER_LOCAL_VOLUMES", "true")
 }
 
-fn local() -> Scene {
+pub fn local() -> Scene {
     with_local_volume(terminated(), vec![vec![host()]], claim())
 }
 
@@ -152,7 +158,7 @@ fn a_claim_goes_just_before_its_node_only_if_every_condition_holds() {
         Scene { settings: vec![], ..local() },
         pinned(vec![vec![pin("zone", "node-0")]]),
         pinned(vec![vec![host()], vec![pin("kubernetes.io/hostname", "host-1")]]),
-        local().beside(other(1).ready().with(|n| n.pins = vec![host()])),
+        local().beside(other(1).ready().with(|n| n.labels = labels(&[host()]))),
         claimed(Claim { volume: "another".into(), ..claim() }),
         claimed(Claim { object: Object { uid: "new".into(), ..object("data") }, ..claim() }),
         claimed(Claim { deleting: true, ..claim() }),
@@ -166,12 +172,12 @@ fn volumes_are_listed_only_when_the_node_is_due_or_for_a_preview_of_its_held_del
     let lists = |scene: Scene| scene.decision().asked.contains(&Question::Volumes);
     let held = || local().with(|n| n.volumes_attached = 1);
     assert!(lists(local()) && lists(held()));
-    assert!(!lists(local().with(|n| n.since = ago(5))) && !lists(Scene { is_preview: false, ..held() }));
+    assert!(!lists(local().with(|n| n.since = ago(5))) && !lists(Scene { consent: Consent::Standing, ..held() }));
 }
 
 #[test]
 fn a_claim_that_the_operator_was_not_shown_keeps_its_node() {
-    assert_eq!(Scene { is_preview: false, ..local() }.decision().changes, [Change::DeleteClaim(claim())]);
+    assert_eq!(Scene { consent: Consent::Standing, ..local() }.decision().changes, [Change::DeleteClaim(claim())]);
 }
 
 #[test]

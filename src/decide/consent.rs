@@ -1,0 +1,68 @@
+//! Which changes a run may make. A change that lacks consent is judged all the same, and reported as planned.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::model::{Change, Node, Object, StopCause};
+
+#[derive(Clone, Debug)]
+pub enum Consent {
+    /// The function's: whatever falls due.
+    Standing,
+    /// None. What would follow from a change is looked up too, so that it can be shown.
+    Preview,
+    /// For adoptions, and nothing else.
+    AnyAdoption,
+    /// An operator said yes to these, which go by their Nodes' uids.
+    Given(Rc<BTreeMap<String, Proposal>>),
+}
+
+/// What an operator is shown for one Node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Proposal {
+    pub changes: Vec<Change>,
+    pub risk: Option<Risk>,
+}
+
+/// What an operator must have been warned of before their yes counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Risk {
+    /// The stop may have kept the instance's memory.
+    MayResume(StopCause),
+    /// The instance to be adopted is alive, but not at the Node's address.
+    Elsewhere,
+    /// It has the address, but cannot have sent the last heartbeat.
+    Newcomer,
+    Terminated,
+    Unlisted,
+}
+
+impl Consent {
+    pub fn is_preview(&self) -> bool {
+        matches!(self, Self::Preview)
+    }
+
+    pub(super) fn covers(&self, node: &Node, change: &Change, risk: Option<Risk>) -> bool {
+        match self {
+            Self::Standing => risk.is_none(),
+            Self::Preview => false,
+            Self::AnyAdoption => risk.is_none() && matches!(change, Change::Adopt(_)),
+            Self::Given(shown) => shown.get(&node.uid).is_some_and(|shown| {
+                (risk.is_none() || risk == shown.risk) && shown.changes.iter().any(|shown| includes(shown, change))
+            }),
+        }
+    }
+
+    /// A pod that came after the question is left to Kubernetes.
+    pub(super) fn spares(&self, node: &Node, pod: &Object) -> bool {
+        matches!(self, Self::Given(_)) && !self.covers(node, &Change::Evict(vec![pod.clone()]), None)
+    }
+}
+
+fn includes(shown: &Change, change: &Change) -> bool {
+    match (shown, change) {
+        (Change::Evict(shown), Change::Evict(pods)) => pods.iter().all(|pod| shown.contains(pod)),
+        (Change::DeleteClaim(shown), Change::DeleteClaim(claim)) => claim.object == shown.object,
+        _ => shown == change,
+    }
+}

@@ -1,0 +1,65 @@
+//! `adopt NODE INSTANCE` and `adopt --set-provider-id`: saying for good which instance a Node is.
+
+use std::collections::BTreeMap;
+
+use super::refusal::{MEND_PROVIDER_ID, failed};
+use crate::decide::consent::Risk;
+use crate::decide::facts::{Facts, Need};
+use crate::decide::reason::Reason;
+use crate::decide::verdict::Ruling;
+use crate::failure::{Failure, Kind};
+use crate::model::{Change, Details, Evidence, Identity, Instance, Node, Placement, Source, keys};
+
+pub(super) fn adopt(facts: &Facts, typed: &Instance) -> Result<Ruling, Need> {
+    let (node, name) = (facts.node, &facts.node.name);
+    let mistaken = |cause: String, fix| Ok(failed(&Failure::new(Kind::InvalidArgument, cause, fix)));
+    if node.identity == Identity::Malformed {
+        return mistaken(format!("The providerID of {name} is malformed"), MEND_PROVIDER_ID);
+    }
+    if matches!(node.identity, Identity::Foreign | Identity::Known { source: Source::ProviderId, .. }) {
+        let cause = format!("The providerID of {name} already says what it is");
+        return mistaken(cause, "Adopt only Nodes whose providerID is empty, k3s:// or rke2://");
+    }
+    let (instance, risk) = match facts.evidence_about(typed)? {
+        Evidence::Unknown(failure) => return Ok(failed(failure)),
+        Evidence::Alive(live) => (&live.instance, (!is_at_its_address(node, live)).then_some(Risk::Elsewhere)),
+        _ if node.is_ready() => {
+            let cause = format!("{name} is Ready, but {} is not alive in {}", typed.id, typed.region);
+            return mistaken(cause, "Check the id, --region and --profile");
+        }
+        Evidence::Terminated => (typed, Some(Risk::Terminated)),
+        Evidence::Absent => (typed, Some(Risk::Unlisted)),
+    };
+    Ok(Ruling::from(Reason::Ordered).making(Change::Adopt(instance.clone())).at_risk(risk))
+}
+
+fn is_at_its_address(node: &Node, live: &Details) -> bool {
+    live.address.is_some_and(|address| node.addresses.contains(&address))
+}
+
+pub(super) fn fill(facts: &Facts) -> Result<Ruling, Need> {
+    let (node, ordered) = (facts.node, Ruling::from(Reason::Ordered));
+    if node.instance().is_none() || node.identity.source() == Some(Source::ProviderId) {
+        return Ok(ordered);
+    }
+    Ok(match facts.evidence()? {
+        // A name or a CSI annotation alone is too weak for something permanent.
+        Evidence::Alive(live) if !node.identity.lacks_annotation() || is_at_its_address(node, live) => {
+            ordered.making(update(node, live))
+        }
+        evidence => ordered.failing(evidence.failure()),
+    })
+}
+
+/// Only what the Node lacks.
+fn update(node: &Node, Details { instance, instance_type, .. }: &Details) -> Option<Change> {
+    let wanted = [
+        (keys::ZONE, instance.zone.clone()),
+        (keys::REGION, Some(instance.region.to_string())),
+        (keys::INSTANCE_TYPE, instance_type.clone()),
+    ];
+    let lacking = wanted.into_iter().filter(|(key, _)| !node.labels.has_key(key));
+    let labels: BTreeMap<_, _> = lacking.filter_map(|(key, value)| Some((key, value?))).collect();
+    let provider_id = (!node.has_provider_id).then(|| Placement::format(instance));
+    (provider_id.is_some() || !labels.is_empty()).then_some(Change::Update { provider_id, labels })
+}
