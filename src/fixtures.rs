@@ -38,6 +38,7 @@ pub fn details(number: u32) -> Details {
         state: State::Running,
         stop_cause: StopCause::Unknown,
         address: None,
+        ipv6_addresses: Vec::new(),
         vpc: Some("vpc-0a1b2c3d".into()),
         launched: Some(ago(86_400)),
         instance_type: None,
@@ -68,6 +69,8 @@ pub fn node(number: u32) -> Node {
         volumes_attached: 0,
         uses_ceph: false,
         addresses: Vec::new(),
+        ipv6_addresses: Vec::new(),
+        spelled_address: None,
         system_uuid: format!("machine-{number}"),
     }
 }

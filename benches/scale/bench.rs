@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,6 +12,8 @@ use crate::support::*;
 
 const EC2_LATENCY: Duration = Duration::from_millis(50);
 pub const REPEATS: usize = 5;
+
+pub static MISSES: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Bench {
     pub plane: ControlPlane,
@@ -183,6 +186,7 @@ pub fn at_least(what: &str, value: f64, limit: f64) {
 }
 
 fn judge(what: &str, value: f64, target: &str, met: bool) {
+    MISSES.fetch_add(usize::from(!met), Ordering::Relaxed);
     println!("  {what:<58}{:>9}   {} ({target})", figure(value), if met { "met" } else { "MISSED" });
 }
 

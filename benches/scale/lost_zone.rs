@@ -19,7 +19,10 @@ pub fn with_eviction(binary: &Path) {
 }
 
 pub fn under_a_raised_limit(binary: &Path) {
-    judge(lose_a_zone(binary, "false", "--kube-api-qps=200 --kube-api-burst=300"), 60.0);
+    let loss = lose_a_zone(binary, "false", "--kube-api-qps=200 --kube-api-burst=300");
+    at_most("last volume: seconds after NotReady", loss.last_volume, 60.0);
+    // Kubernetes' own queue of evictions decides this.
+    show("replacements evicted", loss.replacements_evicted);
 }
 
 pub fn with_neither(binary: &Path) {

@@ -15,6 +15,8 @@ mod support;
 mod sweeps;
 
 use std::path::Path;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 
 type Scenario = (&'static str, fn(&Path));
 
@@ -38,12 +40,12 @@ const SCENARIOS: [Scenario; 17] = [
     ("lost-default", lost_zone::with_neither),
 ];
 
-fn main() {
+fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let names = SCENARIOS.map(|(name, _)| name);
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
         eprintln!("There is no scenario {unknown}. Choose from: {}.", names.join(", "));
-        std::process::exit(2);
+        return ExitCode::from(2);
     }
     let binary = support::build_binary(&["--release"]);
     for (name, scenario) in SCENARIOS {
@@ -52,4 +54,7 @@ fn main() {
             scenario(&binary);
         }
     }
+    let misses = bench::MISSES.load(Ordering::Relaxed);
+    println!("\nTargets missed: {misses}");
+    ExitCode::from(u8::from(misses > 0))
 }

@@ -252,6 +252,7 @@ fn details(region: &Region, id: InstanceId, listed: &Listed) -> Details {
         vpc: short(&listed.vpc_id),
         launched: listed.first_launched(),
         address: listed.private_ip_address.as_ref().and_then(|address| address.parse().ok()),
+        ipv6_addresses: listed.ipv6_addresses(),
         instance_type: short(&listed.instance_type),
     }
 }

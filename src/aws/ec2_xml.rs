@@ -1,7 +1,12 @@
 //! EC2's XML. Only a complete `DescribeInstancesResponse` may be read as "not listed".
 
+use std::net::Ipv6Addr;
+
 use jiff::Timestamp;
 use serde::Deserialize;
+
+/// A kubelet reports one of the first. The rest are for pods.
+const MOST_IPV6_ADDRESSES: usize = 64;
 
 #[derive(Debug, PartialEq)]
 pub struct Page {
@@ -19,6 +24,7 @@ pub struct Listed {
     pub placement: Option<Zone>,
     pub private_ip_address: Option<String>,
     pub vpc_id: Option<String>,
+    ipv6_address: Option<String>,
     launch_time: Option<String>,
     network_interface_set: Option<Set<Interface>>,
 }
@@ -29,8 +35,16 @@ pub struct StateReason {
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Interface {
     attachment: Option<Attachment>,
+    ipv6_addresses_set: Option<Set<Ipv6>>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Ipv6 {
+    ipv6_address: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -41,6 +55,18 @@ struct Attachment {
 }
 
 impl Listed {
+    pub fn ipv6_addresses(&self) -> Vec<Ipv6Addr> {
+        let sets =
+            self.network_interface_set.iter().flat_map(|set| &set.item).flat_map(|item| &item.ipv6_addresses_set);
+        let listed = sets.flat_map(|set| &set.item).flat_map(|item| &item.ipv6_address);
+        self.ipv6_address
+            .iter()
+            .chain(listed)
+            .filter_map(|address| address.parse().ok())
+            .take(MOST_IPV6_ADDRESSES)
+            .collect()
+    }
+
     /// `launchTime` moves at each start, and the primary interface's attach time does not.
     pub fn first_launched(&self) -> Option<Timestamp> {
         let attachments = self.network_interface_set.iter().flat_map(|set| &set.item).flat_map(|item| &item.attachment);

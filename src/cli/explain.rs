@@ -18,7 +18,7 @@ pub async fn run(wanted: &str, setup: &Setup) -> Result<Exit, Failure> {
     let reaper = setup.reaper()?;
     let Some(id) = InstanceId::parse(wanted) else { return by_name(wanted, &reaper).await };
     let is_its_node = |node: &Node| {
-        node.identity.instance().is_some_and(|named| named.id == id) || node.name.split('.').next() == Some(id.as_str())
+        node.identity.instance().is_some_and(|named| named.id == id) || node.id_in_name().as_ref() == Some(&id)
     };
     let nodes = reaper.cluster.list_nodes(deadline(&setup.settings)).await?;
     let mut exits = Vec::new();

@@ -9,7 +9,7 @@ use super::command::{Exit, SILENCE_WAIT, deadline};
 use super::question::confirm;
 use super::terminal::{self, Table};
 use super::{explain, plan};
-use crate::decide::{Proof, Reason, Wish};
+use crate::decide::{Clue, Proof, Reason, Wish};
 use crate::failure::Failure;
 use crate::model::{Change, Node};
 use crate::reaper::{Cluster, Request, Scope};
@@ -55,7 +55,10 @@ fn left_out(cases: &[&Case]) -> String {
     let mut table = Table::new(&["LEFT OUT", "BECAUSE"]);
     for case in cases {
         let why = match &case.reason {
-            Reason::Mismatch(Proof::Holder(holder)) => format!("its address is the primary one of {holder}"),
+            Reason::Mismatch(Proof::Holder(holder, Clue::InternalIp)) => {
+                format!("its address is the primary one of {holder}")
+            }
+            Reason::Mismatch(Proof::Holder(holder, clue)) => format!("{holder} {clue}"),
             _ => case.refusal.unwrap_or_default().into(),
         };
         table.plain_row(&[&case.node.name, &why]);

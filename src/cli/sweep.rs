@@ -9,7 +9,7 @@ use super::{plan, terminal};
 use crate::failure::Failure;
 use crate::model::{Change, Node};
 use crate::reaper::{Request, Scope};
-use crate::report::{Outcome, Report};
+use crate::report::{Case, Outcome, Report};
 use crate::setup::Setup;
 use crate::text::count;
 
@@ -18,7 +18,9 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
     let planned = reaper.run(Request::plan(Scope::Sweep, deadline(settings))).await;
     let mut report = Report::new(&planned, settings);
     let may_wait = settings.max_wait.is_some_and(|wait| wait.is_positive());
-    let shown = || planned.cases.iter().flatten();
+    // Taking our taint off a live Node rests on no word from EC2.
+    let may_go_on = |case: &&Case| planned.objection.is_none() || case.planned == Some(Change::Restore);
+    let shown = || planned.cases.iter().flatten().filter(may_go_on);
     let total: usize = shown().map(|case| case.proposal().changes.len()).sum();
     if report.saw_nodes {
         let table = plan::render(&planned, &report, plan::advice(&planned, settings));
@@ -49,6 +51,7 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
             terminal::print(&summary(&outcome, &report, done.get(), total, may_wait))?;
         }
     }
+    report.errors.extend(planned.objection.clone().filter(|objection| !report.errors.contains(objection)));
     if output == Output::Json {
         terminal::print_json(&report)?;
     }

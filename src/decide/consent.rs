@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::reason::Gap;
 use crate::model::{Change, Node, Object, StopCause};
 
 #[derive(Clone, Debug)]
@@ -29,10 +30,8 @@ pub struct Proposal {
 pub enum Risk {
     /// The stop may have kept the instance's memory.
     MayResume(StopCause),
-    /// The instance to be adopted is alive, but not at the Node's address.
-    Elsewhere,
-    /// It has the address, but cannot have sent the last heartbeat.
-    Newcomer,
+    /// The instance to be adopted is alive, and may be someone else's.
+    NotItsOwn(Gap),
     Terminated,
     Unlisted,
 }

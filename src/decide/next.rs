@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 
 use super::brief::Brief;
+use super::consent::Consent;
 use super::facts::{Dossier, Facts, Fate, Known, Need, Purpose, Question, evidence_of};
 use super::orders::order_rows;
 use super::policy::Policy;
 use super::reason::{Reason, undecided};
+use super::rules::account::objection;
 use super::rules::adoption::{Adoption, adoption};
 use super::rules::claims::{Claims, before_delete, claims};
 use super::rules::eviction::before_release;
@@ -15,7 +17,7 @@ use super::rules::restore;
 use super::table::table;
 use super::verdict::{Again, Ruling, Verdict};
 use super::warrant::{Terms, Warrant};
-use crate::failure::Failure;
+use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, Node};
 
 #[derive(Debug)]
@@ -43,7 +45,7 @@ pub fn next(name: &str, brief: &Brief, known: &Known, policy: &Policy, now: Time
 
 /// A verdict may rest on any fact of this run. A change must follow again from fresh ones alone.
 fn step(facts: &Facts, brief: &Brief) -> Result<Step, Need> {
-    let ruling = ruling(facts, brief)?;
+    let ruling = with_the_right_account(facts, brief, ruling(facts, brief)?)?;
     // Consent to a pod's or a claim's delete is worth nothing without consent to what it prepares.
     let has_consent = |change: &Change, risk| brief.consent.covers(facts.node, change, risk);
     let is_wanted = ruling.change.as_ref().is_some_and(|change| has_consent(change, ruling.risk));
@@ -69,6 +71,23 @@ fn step(facts: &Facts, brief: &Brief) -> Result<Step, Need> {
         });
     }
     step(&facts.for_purpose(Purpose::Write), brief)
+}
+
+/// An operator's sweep changes nothing on the strength of an absence, unless EC2 shows that it sees the cluster.
+fn with_the_right_account(facts: &Facts, brief: &Brief, ruling: Ruling) -> Result<Ruling, Need> {
+    let rests_on_absence = facts.last_heard() == Some(&Evidence::Absent)
+        && ruling.change.as_ref().is_some_and(|change| *change != Change::Restore);
+    let is_a_person_s_sweep = matches!(brief.consent, Consent::Given(_)) && brief.order.is_none();
+    Ok(match if rests_on_absence && is_a_person_s_sweep { objection(facts)? } else { None } {
+        Some(objection) => Ruling::failed(undecided(facts.node), &objection),
+        None => ruling,
+    })
+}
+
+/// Why an operator may not carry out the sweep that has just been previewed.
+pub fn objection_to(known: &Known, policy: &Policy, now: Timestamp) -> Option<Failure> {
+    let objection = objection(&Facts::new(known, known.dossiers().next()?, policy, now, Purpose::Verdict));
+    objection.ok()?.filter(|objection| objection.kind == Kind::Refused)
 }
 
 /// Some changes have others that must come just before them, under the same guards.

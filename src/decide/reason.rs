@@ -66,8 +66,32 @@ pub enum Reason {
 pub enum Proof {
     /// Our annotation.
     Mark(Mismatch),
-    /// This instance holds its address.
-    Holder(InstanceId),
+    /// Another instance that can have sent its heartbeats.
+    Holder(InstanceId, Clue),
+}
+
+/// What ties an instance to a Node. It completes "the instance ...".
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum Clue {
+    #[strum(to_string = "holds its InternalIP")]
+    InternalIp,
+    #[strum(to_string = "holds the address that its name spells")]
+    SpelledAddress,
+    #[strum(to_string = "has the id that is its name")]
+    Name,
+}
+
+/// Why a live instance does not count as the Node's own. It completes "the instance ...".
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum Gap {
+    #[strum(to_string = "does not hold its InternalIP")]
+    Elsewhere,
+    #[strum(to_string = "was launched after its last heartbeat")]
+    Newcomer,
+    #[strum(to_string = "is in none of the cluster's VPCs")]
+    UnrelatedVpc,
+    #[strum(to_string = "is in a VPC that nothing shows to be the cluster's")]
+    UnknownVpc,
 }
 
 /// The Node which shows that our credentials do not see the whole cluster.

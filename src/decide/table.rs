@@ -28,9 +28,6 @@ fn managed_rows(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
     // 4
     if let Some(mark) = facts.node.mismatch {
         let marked = Ruling::from(Reason::Mismatch(Proof::Mark(mark)));
-        if facts.node.is_ready() && interest == Interest::Swept {
-            return Ok(marked);
-        }
         let evidence = facts.evidence()?;
         return Ok(marked.making(evidence.alive().map(|_| Change::Unmark)).failing(evidence.failure()));
     }
@@ -44,36 +41,40 @@ fn managed_rows(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
 /// The rows that look at this Node alone. `None` when it is absent, silent and past its grace.
 fn own_rows(facts: &Facts) -> Result<Option<Ruling>, Need> {
     let evidence = facts.evidence()?;
+    let candidate = evidence.alive().filter(|live| stopped::is_to_be_released(facts, live));
     match evidence {
         // 6
         Evidence::Unknown(failure) => return Ok(Some(Ruling::failed(Reason::Ec2Unknown, failure))),
         // 7
-        Evidence::Alive(live) if !stopped::is_to_be_released(facts, live) && !stopped::is_released(facts, live) => {
+        Evidence::Alive(live) if candidate.is_none() && !stopped::is_released(facts, live) => {
             return Ok(Some(Reason::InstanceAlive.into()));
         }
         _ => {}
     }
     let (release, grace_end) = (may_release(facts).then_some(Change::Release), grace_end(facts));
     let in_grace = Ruling::from(Reason::InGrace { until: grace_end });
-    Ok(Some(match (guard(facts, evidence)?, evidence) {
+    Ok(Some(match (guard(facts, evidence, candidate)?, evidence) {
         // 8
-        (Some(Guard::LeaseUnread(failure)), _) => Ruling::failed(Reason::LeaseUnknown, &failure),
+        (Guard::LeaseUnread(failure), _) => Ruling::failed(Reason::LeaseUnknown, &failure),
         // 9, and the look-up behind it
-        (Some(Guard::Mismatch(proof)), _) => Reason::Mismatch(proof).into(),
-        (Some(Guard::Outlived(mark, failure)), _) => Ruling::marking(mark).failing(failure.as_ref()),
-        (Some(Guard::HoldersUnread(failure)), _) => Ruling::failed(Reason::Ec2Unknown, &failure),
+        (Guard::Mismatch(proof), _) => Reason::Mismatch(proof).into(),
+        (Guard::Outlived(mark, failure), _) => Ruling::marking(mark).failing(failure.as_ref()),
+        (Guard::MachineUnknown(failure), _) => Ruling::failed(Reason::Ec2Unknown, &failure),
         // 10
-        (Some(Guard::Beating { until } | Guard::InDoubt { until }), _) => Reason::KubeletAlive { until }.into(),
+        (Guard::Beating { until } | Guard::InDoubt { until }, _) => Reason::KubeletAlive { until }.into(),
         // 11
-        (None, Evidence::Alive(live)) => {
-            Ruling::from(Reason::Stopped).making(release.filter(|_| stopped::is_to_be_released(facts, live)))
-        }
+        (Guard::Clear(_), Evidence::Alive(_)) if candidate.is_none() => Reason::Stopped.into(),
+        (Guard::Clear(gap), Evidence::Alive(_)) => match stopped::unexcused(facts, gap)? {
+            Ok(None) => Ruling::from(Reason::Stopped).making(release),
+            Ok(Some(gap)) => Ruling::from(Reason::InstanceAlive).for_lack_of(gap),
+            Err(failure) => Ruling::failed(Reason::Ec2Unknown, &failure),
+        },
         // 12
-        (None, Evidence::Terminated) if facts.now < grace_end => in_grace.making(release),
-        (None, _) if facts.now < grace_end => in_grace,
+        (Guard::Clear(_), Evidence::Terminated) if facts.now < grace_end => in_grace.making(release),
+        (Guard::Clear(_), _) if facts.now < grace_end => in_grace,
         // 13
-        (None, Evidence::Terminated) => release_or_delete(facts, Reason::Terminated)?,
-        (None, _) => return Ok(None),
+        (Guard::Clear(_), Evidence::Terminated) => release_or_delete(facts, Reason::Terminated)?,
+        (Guard::Clear(_), _) => return Ok(None),
     }))
 }
 

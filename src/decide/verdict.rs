@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::consent::Risk;
-use super::reason::{Proof, Reason};
+use super::reason::{Gap, Proof, Reason};
 use crate::failure::Failure;
 use crate::model::{Change, Mismatch};
 
@@ -14,6 +14,8 @@ pub struct Verdict {
     pub failure: Option<Failure>,
     /// Why its address adopted nothing, or why `prune` leaves it out.
     pub refusal: Option<&'static str>,
+    /// Why its stopped instance does not release it.
+    pub gap: Option<Gap>,
     pub again: Again,
 }
 
@@ -33,7 +35,7 @@ impl From<Reason> for Verdict {
             Reason::KubeletAlive { until } | Reason::Releasing { until } => Again::Soon(until),
             _ => reason.due().map_or(Again::NotInThisRun, Again::At),
         };
-        Self { reason, failure: None, refusal: None, again }
+        Self { reason, failure: None, refusal: None, gap: None, again }
     }
 }
 
@@ -70,6 +72,11 @@ impl Ruling {
 
     pub fn failing(mut self, failure: Option<&Failure>) -> Self {
         self.verdict.failure = self.verdict.failure.or(failure.cloned());
+        self
+    }
+
+    pub fn for_lack_of(mut self, gap: Gap) -> Self {
+        self.verdict.gap = Some(gap);
         self
     }
 

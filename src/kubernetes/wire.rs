@@ -3,7 +3,8 @@
 //! These types name only what we use, so that serde skips a Node's bulk (images, managed
 //! fields) without allocating it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease as FullLease;
@@ -132,14 +133,6 @@ impl NodeReader {
         };
         let (control_plane, version) = (labels.keys().any(is_role), status.node_info.kubelet_version);
         let mut volumes = status.volumes_attached.iter().map(|volume| &volume.name).chain(&status.volumes_in_use);
-        let mut addresses: Vec<_> = status
-            .addresses
-            .iter()
-            .filter(|address| address.r#type == "InternalIP")
-            .filter_map(|address| address.address.parse().ok())
-            .collect();
-        addresses.sort();
-        addresses.dedup();
         Node {
             in_scope: !skipped && self.selector.matches(labels),
             identity,
@@ -161,7 +154,9 @@ impl NodeReader {
             since: ready.and_then(Condition::since).unwrap_or(metadata.creation_timestamp),
             volumes_attached: status.volumes_attached.len(),
             uses_ceph: volumes.any(|volume| is_ceph(volume)),
-            addresses,
+            addresses: internal_ips(&status.addresses),
+            ipv6_addresses: internal_ips(&status.addresses),
+            spelled_address: clues.spelled_address(),
             system_uuid,
             taints: spec.taints,
             name: metadata.name,
@@ -172,6 +167,12 @@ impl NodeReader {
             finalizers: metadata.finalizers,
         }
     }
+}
+
+/// Those of one family, sorted.
+fn internal_ips<T: FromStr + Ord>(addresses: &[Address]) -> Vec<T> {
+    let internal = addresses.iter().filter(|address| address.r#type == "InternalIP");
+    internal.filter_map(|address| address.address.parse().ok()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// A CSI volume is named `kubernetes.io/csi/DRIVER^HANDLE`; Rook puts a prefix on the driver.

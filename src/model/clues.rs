@@ -1,6 +1,7 @@
 //! What a Node says about itself, and the regions that this points to.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use super::{Region, keys};
 
@@ -29,9 +30,23 @@ impl Clues<'_> {
     }
 
     pub(super) fn named_regions(&self) -> impl Iterator<Item = Region> {
-        let others = self.labels.get(keys::HOSTNAME).into_iter().chain(self.host_names);
-        [self.name].into_iter().chain(others.map(String::as_str)).filter_map(region_of_host)
+        self.names().filter_map(region_of_host)
     }
+
+    pub fn spelled_address(&self) -> Option<Ipv4Addr> {
+        self.names().find_map(address_of_host)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let others = self.labels.get(keys::HOSTNAME).into_iter().chain(self.host_names);
+        [self.name].into_iter().chain(others.map(String::as_str))
+    }
+}
+
+/// k3s can add a suffix of its own to the name.
+fn address_of_host(host: &str) -> Option<Ipv4Addr> {
+    let host = host.to_ascii_lowercase();
+    host.split('.').next()?.strip_prefix("ip-")?.split('-').take(4).collect::<Vec<_>>().join(".").parse().ok()
 }
 
 /// EC2's own host names. Those of us-east-1 predate the form that names the region.
@@ -47,6 +62,17 @@ fn region_of_host(host: &str) -> Option<Region> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_ec2_s_host_names_spell_an_address() {
+        for host in ["ip-10-0-0-6", "IP-10-0-0-6.ec2.internal", "ip-10-0-0-6-1a2b3c4d"] {
+            assert_eq!(address_of_host(host), Some([10, 0, 0, 6].into()), "{host}");
+        }
+        for host in ["ip-10-0-0", "ip-10-0-0-256", "ip-10.0.0.6", "db-10-0-0-6", "ec2-3-4-5-6.compute-1.amazonaws.com"]
+        {
+            assert_eq!(address_of_host(host), None, "{host}");
+        }
+    }
 
     #[test]
     fn ec2_s_host_names_give_their_region_and_other_names_none() {

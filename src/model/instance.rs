@@ -1,7 +1,7 @@
 //! EC2 instances, and what EC2 has said about them.
 
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -153,6 +153,7 @@ pub struct Details {
     pub stop_cause: StopCause,
     /// Its primary address.
     pub address: Option<Ipv4Addr>,
+    pub ipv6_addresses: Vec<Ipv6Addr>,
     pub vpc: Option<String>,
     /// The earliest time at which it is known to have existed.
     pub launched: Option<Timestamp>,

@@ -1,11 +1,11 @@
 //! A Node, reduced to what a verdict needs.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, Identity, Instance, Labels, Pin, Region, keys};
+use super::{Details, Fingerprint, Identity, Instance, InstanceId, Labels, Pin, Region, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -35,7 +35,11 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub volumes_attached: usize,
     pub uses_ceph: bool,
+    /// Its InternalIPs.
     pub addresses: Vec<Ipv4Addr>,
+    pub ipv6_addresses: Vec<Ipv6Addr>,
+    /// The address that a host name such as `ip-10-0-0-6` spells.
+    pub spelled_address: Option<Ipv4Addr>,
     pub system_uuid: String,
 }
 
@@ -96,6 +100,25 @@ impl Node {
     /// The instance behind a Node that we manage.
     pub fn instance(&self) -> Option<&Instance> {
         self.identity.instance().filter(|_| self.in_scope)
+    }
+
+    /// The instance id that is its name, up to the first dot.
+    pub fn id_in_name(&self) -> Option<InstanceId> {
+        InstanceId::parse(self.name.split('.').next()?)
+    }
+
+    pub fn is_named_after(&self, live: &Details) -> bool {
+        self.id_in_name().as_ref() == Some(&live.instance.id)
+    }
+
+    pub fn has_an_address(&self) -> bool {
+        !self.addresses.is_empty() || !self.ipv6_addresses.is_empty()
+    }
+
+    /// The instance holds one of its InternalIPs: as its primary IPv4 address, or as any IPv6 one.
+    pub fn is_at(&self, live: &Details) -> bool {
+        live.address.is_some_and(|address| self.addresses.contains(&address))
+            || live.ipv6_addresses.iter().any(|address| self.ipv6_addresses.contains(address))
     }
 
     /// An out-of-service taint that evicts, ours or someone else's.

@@ -46,6 +46,7 @@ impl Weight for Node {
         let look_ups = self.addresses.len().saturating_sub(1) * 512 + self.regions.len().saturating_sub(2) * 512;
         texts(names.into_iter().chain(&self.finalizers).chain(taints))
             + self.labels.fingerprints().len() * size_of::<Fingerprint>()
+            + self.ipv6_addresses.len() * 16
             + look_ups
     }
 }

@@ -45,6 +45,7 @@ pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: T
         unconfirmed: ledger.unconfirmed(dossier).map(|warrant| warrant.change.clone()),
         gone: dossier.gone || succeeded.is_some(),
         replaced: dossier.replaced,
+        gap: verdict.gap,
         refusal: verdict.refusal,
         failure: verdict.failure.filter(|_| deleted.is_none()).or(claim_failure.or(claims.as_ref().err()).cloned()),
         claims: claims.unwrap_or_default(),

@@ -19,7 +19,7 @@ use super::memory::Memory;
 use super::ports::{Cloud, Cluster};
 use super::request::{Request, Scope};
 use super::task::Task;
-use crate::decide::{Brief, Consent, Dossier, Interest, Known};
+use crate::decide::{Brief, Consent, Dossier, Interest, Known, objection_to};
 use crate::failure::Failure;
 use crate::model::{InstanceId, Node};
 use crate::report::{Case, Notice, Outcome};
@@ -65,6 +65,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
                 cases: None,
                 failures: vec![],
                 notes: vec![],
+                objection: None,
             };
             let worked = self.work(&request, notices, &mut outcome).await;
             outcome.failures.extend(worked.err());
@@ -145,6 +146,8 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         }
         outcome.failures.extend(known.eviction_failure.clone());
         if request.scope == Scope::Sweep {
+            outcome.objection =
+                request.consent.is_preview().then(|| objection_to(&known, &policy, self.now())).flatten();
             let mut memory = self.memory.borrow_mut();
             let may_go_on = memory.note_look(looks, cases, was_cut_short);
             outcome.notes.extend((may_go_on && request.is_unattended()).then(|| excuse_the_look(cases)).flatten());

@@ -2,8 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decide::{Policy, Reason};
-use crate::model::{Details, Evidence, Lease, Node, Readiness, Source, State, later};
+use crate::decide::{Gap, Policy, Reason};
+use crate::model::{Details, Evidence, Instance, Lease, Node, Readiness, Source, State, later};
+use crate::settings::is_dns_name;
 
 /// Longer than a reboot.
 const STRANDED_AFTER: SignedDuration = SignedDuration::from_mins(10);
@@ -54,6 +55,10 @@ pub fn stranding(
             "Its instance is not running, but its Lease is dated in the future, so it never falls silent".into(),
             format!("kubectl -n kube-node-lease delete lease {}", node.name),
         ),
+        Reason::KubeletAlive { .. } if evidence.alive().is_some() => (
+            "The instance that it names is stopped, but a kubelet on another machine heartbeats, and reports a fault".into(),
+            format!("kubectl drain {} --ignore-daemonsets", node.name),
+        ),
         Reason::InstanceAlive | Reason::Stopped | Reason::Finalizing => way_out(node, evidence.alive()?),
         _ => return None,
     };
@@ -61,8 +66,7 @@ pub fn stranding(
 }
 
 fn way_out(node: &Node, live: &Details) -> (String, String) {
-    let adopt = if node.identity.source() == Some(Source::ProviderId) { "" } else { " --adopt" };
-    let release = format!("ec2-node-reaper release {}{adopt}", node.name);
+    let release = release_command(node);
     match &live.state {
         State::Stopped => {
             let why = live.stop_cause.doubt().unwrap_or("is stopped, and can come back");
@@ -77,6 +81,27 @@ fn way_out(node: &Node, live: &Details) -> (String, String) {
         ),
         state => (format!("Its instance is {state}, and may still write"), format!("{release} --stop")),
     }
+}
+
+/// For a stopped instance that `release` would refuse too.
+pub fn way_round(node: &Node, live: &Details, gap: Gap) -> Stranding {
+    let Instance { id, region, .. } = &live.instance;
+    let why = format!("The instance that it names, {id}, is stopped, but {gap}");
+    match (gap, &live.vpc) {
+        (Gap::UnknownVpc | Gap::UnrelatedVpc, Some(vpc)) if is_dns_name(vpc) => Stranding {
+            why: format!("{why}. If {vpc} is the cluster's, list it in REAPER_VPC"),
+            command: format!("{} --vpc {vpc}", release_command(node)),
+        },
+        _ => Stranding {
+            why: format!("{why}. Find the Node's real machine, and once that is off, taint the Node by hand"),
+            command: format!("aws ec2 describe-instances --region {region} --instance-ids {id}"),
+        },
+    }
+}
+
+fn release_command(node: &Node) -> String {
+    let adopt = if node.identity.source() == Some(Source::ProviderId) { "" } else { " --adopt" };
+    format!("ec2-node-reaper release {}{adopt}", node.name)
 }
 
 impl std::fmt::Display for Stranding {

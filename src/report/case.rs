@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 
-use super::attention::{Stranding, stranding};
+use super::attention::{Stranding, stranding, way_round};
 use super::follow_up::FollowUp;
-use crate::decide::{ClaimFate, Proposal, Reason, Risk};
+use crate::decide::{ClaimFate, Gap, Proposal, Reason, Risk};
 use crate::failure::Failure;
 use crate::model::{Change, Evidence, Lease, Node, Object};
 
@@ -19,6 +19,8 @@ pub struct Outcome {
     /// Failures that belong to no single Node.
     pub failures: Vec<Failure>,
     pub notes: Vec<String>,
+    /// For a preview of a sweep: why an operator may not carry it out.
+    pub objection: Option<Failure>,
 }
 
 pub struct Case {
@@ -43,6 +45,8 @@ pub struct Case {
     pub replaced: bool,
     /// Why its address adopted nothing, or why `prune` leaves it out.
     pub refusal: Option<&'static str>,
+    /// Why its stopped instance does not release it.
+    pub gap: Option<Gap>,
     pub failure: Option<Failure>,
     /// An event or an operator named it.
     pub named: bool,
@@ -84,12 +88,10 @@ impl Case {
                 "{id} {}. If it resumes, its old pods run on beside their replacements and can corrupt their data, so terminate it rather than start it.",
                 cause.doubt()?
             ),
-            (_, Some(Risk::Elsewhere)) => format!("The address of {id} is not an InternalIP of {name}."),
-            (_, Some(Risk::Newcomer)) => {
-                format!(
-                    "{id} was launched after the last heartbeat of {name}, so it may only have inherited the address."
-                )
+            (_, Some(Risk::NotItsOwn(Gap::Elsewhere))) => {
+                format!("The address of {id} is not an InternalIP of {name}.")
             }
+            (_, Some(Risk::NotItsOwn(gap))) => format!("{name} may have another machine, since {id} {gap}."),
             (_, Some(Risk::Terminated)) => format!("{id} is terminated, so {name} will be deleted."),
             (_, Some(Risk::Unlisted)) => {
                 format!(
@@ -108,7 +110,10 @@ impl Case {
     }
 
     pub fn stranding(&self, now: Timestamp) -> Option<Stranding> {
-        stranding(&self.node, self.evidence.as_ref(), self.lease, &self.reason, now).filter(|_| !self.gone)
+        let stranding =
+            stranding(&self.node, self.evidence.as_ref(), self.lease, &self.reason, now).filter(|_| !self.gone)?;
+        let unproven = self.gap.zip(self.evidence.as_ref().and_then(Evidence::alive));
+        Some(unproven.map_or(stranding, |(gap, live)| way_round(&self.node, live, gap)))
     }
 
     /// What there is to say beside its verdict.

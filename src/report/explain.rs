@@ -21,8 +21,8 @@ pub fn explain(reason: &Reason, node: &Node) -> String {
                 excerpt(&node.finalizers.join(", "), 400)
             )
         }
-        Reason::Mismatch(Proof::Holder(holder)) => format!(
-            "The instance that it names is gone, but {holder} holds its InternalIP and may be the machine behind it."
+        Reason::Mismatch(Proof::Holder(holder, clue)) => format!(
+            "The instance that it names is gone, but {holder} {clue} and may be the machine behind it."
         ),
         Reason::ClaimsPending { .. } => "Its instance is gone, but the claims on its local volumes could not be dealt with.".into(),
         Reason::Ordered => "An operator asked for it.".into(),
@@ -101,7 +101,7 @@ pub fn outlook(reason: &Reason, node: &Node, now: Timestamp) -> String {
             )
         }
         Reason::Finalizing => "It goes when the finalizers' owners remove them.".into(),
-        Reason::Mismatch(Proof::Holder(holder)) => format!(
+        Reason::Mismatch(Proof::Holder(holder, _)) => format!(
             "When {holder} is terminated. To register it under its own id, run `kubectl delete node {}` and restart its kubelet.",
             node.name
         ),

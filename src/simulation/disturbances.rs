@@ -1,156 +1,128 @@
-//! How a random cluster comes about, and what then happens to it.
+//! What happens to a cluster.
 
 use jiff::Timestamp;
 
-use super::machine::{CLUSTER_VPC, HOME, Machine, Power, SECOND_REGION, UNRELATED_VPC, seconds};
-use super::world::{Naming, Record, World};
-use crate::fixtures::ago;
-use crate::model::{Taint, keys};
+use super::landscape::{Landscape, SLOTS, one_in, pick};
+use super::machine::{CLUSTER_VPC, Machine, Net, Power, SECOND_SLOT, seconds};
+use super::world::{Record, World};
+use crate::model::{Mismatch, Taint, keys};
 
-const SLOTS: u32 = 6;
+/// Within the margin for the clocks, nothing tells an instance that inherits a stock Node's address from its own.
+const QUARANTINE: i64 = 8 * 60;
 
-pub fn one_in(n: u32) -> bool {
-    fastrand::u32(0..n) == 0
-}
-
-pub fn pick<T: Copy>(choices: &[T]) -> T {
-    choices[fastrand::usize(..choices.len())]
-}
-
-pub struct Landscape {
-    two_regions: bool,
-    /// Each region has a Node that stays up, which shows the cluster's regions and VPCs.
-    anchored: bool,
-    other_account_rate: f64,
-}
-
-impl Landscape {
-    pub fn populate(world: &mut World) -> Self {
-        let two_regions = one_in(2);
-        let landscape =
-            Self { two_regions, anchored: two_regions || one_in(2), other_account_rate: pick(&[0.0, 0.0, 0.3]) };
-        for slot in [100, 101].into_iter().filter(|_| landscape.anchored) {
-            let anchor = Machine { region: landscape.region(slot), ..Machine::new(slot) };
-            world.launch(anchor, Naming::ProviderId, |record| record.node.created = ago(86_400));
-        }
-        (0..SLOTS).for_each(|slot| landscape.launch(world, slot, pick(&[0, 500, 86_400, 86_400])));
-        landscape
-    }
-
-    fn region(&self, slot: u32) -> &'static str {
-        if self.two_regions && slot % 2 == 1 { SECOND_REGION } else { HOME }
-    }
-
-    fn machine(&self, slot: u32, launched: Timestamp) -> Machine {
-        Machine { region: self.region(slot), launched, listed_from: launched, ..Machine::new(slot) }
-    }
-
-    fn launch(&self, world: &mut World, slot: u32, age: i64) {
-        let launched = world.now() - seconds(age);
-        let naming = match fastrand::u32(0..12) {
-            0..3 => Naming::Stock,
-            3..6 => Naming::Zoneless,
-            6 => {
-                let forgotten = launched + seconds(pick(&[0, 3600, 90_000]));
-                let power = Power::Terminated { shown: launched, forgotten };
-                world.machines.push(Machine { power, ..self.machine(200 + slot, launched) });
-                Naming::Wrong(world.machines.len() - 1)
-            }
-            _ => Naming::ProviderId,
-        };
-        // AWS advises allowing a few minutes before a new instance is listed. One that speaks under
-        // another's id is taken to be listed by the time it can have booted and fallen silent.
-        let under_own_id = !world.nodes.contains_key(&slot) && !matches!(naming, Naming::Wrong(_) | Naming::Stock);
-        let machine = Machine {
-            other_account: fastrand::f64() < self.other_account_rate,
-            listed_from: launched + seconds(pick(&[0, 0, 20, if under_own_id { 290 } else { 20 }])),
-            unhealthy: one_in(6),
-            clock_skew: pick(&[0, 0, 0, -10, 45, -180]),
-            ..self.machine(slot, launched)
-        };
-        let region = machine.region;
-        world.launch(machine, naming, |record| shape(record, region, launched));
-    }
-
-    /// Changes one slot. Returns the machine if EC2 sends an event about it.
-    pub fn disturb(&self, world: &mut World) -> Option<usize> {
+/// Changes one slot. Returns the machine if EC2 sends an event about it.
+pub fn disturb(landscape: &Landscape, world: &mut World) -> Option<usize> {
+    let slot = fastrand::u32(0..SLOTS);
+    if one_in(8) {
         world.advance();
-        let (slot, now) = (fastrand::u32(0..SLOTS), world.now());
-        if one_in(10) {
-            self.meddle(world, slot);
-            return None;
-        }
-        let holds_address = |machine: &Machine| (machine.slot, machine.vpc) == (slot, CLUSTER_VPC) && machine.is_live();
-        let Some(index) = world.machines.iter().position(holds_address) else {
-            if one_in(5) {
-                world.machines.push(self.machine(slot, now));
-                world.tell("address reused", slot);
-            } else {
-                self.launch(world, slot, 0);
-            }
-            return None;
-        };
-        let machine = &mut world.machines[index];
-        let what = match fastrand::u32(0..10) {
-            _ if machine.booting.is_some() => return None,
-            _ if machine.power == Power::Stopped && one_in(2) => {
-                (machine.power, machine.partitioned) = (Power::Running, false);
-                (machine.booting, machine.back_since) = (Some(now + seconds(30)), now + seconds(30));
-                "start"
-            }
-            _ if machine.power != Power::Stopped && !machine.heartbeats() && one_in(2) => {
-                (machine.power, machine.partitioned, machine.back_since) = (Power::Running, false, now);
-                "return"
-            }
-            0..3 => {
-                machine.partitioned = true;
-                "partition"
-            }
-            3 if machine.power == Power::Running && one_in(2) => {
-                machine.power = Power::Hibernated;
-                "hibernate"
-            }
-            3 | 4 if machine.power == Power::Running => {
-                machine.power = Power::Stopped;
-                "stop"
-            }
-            _ => {
-                let shown = now + seconds(pick(&[0, 0, 0, 5, 90]));
-                machine.power = Power::Terminated { shown, forgotten: shown + seconds(pick(&[120, 600, 3600, 3600])) };
-                "terminate"
-            }
-        };
-        world.tell(what, slot);
-        (what != "partition" && what != "return").then_some(index)
+        meddle(landscape, world, slot);
+        return None;
     }
+    disturb_slot(landscape, world, slot)
+}
 
-    /// What people and other programs do.
-    fn meddle(&self, world: &mut World, slot: u32) {
-        let Some(record) = world.nodes.get_mut(&slot) else { return };
-        if self.anchored && one_in(2) {
-            world.machines.push(Machine { vpc: UNRELATED_VPC, ..self.machine(slot, ago(86_400)) });
-            world.tell("same address in another VPC", slot);
-        } else if !record.node.finalizers.is_empty() {
-            world.delete(slot);
-            world.tell("stuck on a finalizer", slot);
-        } else if record.node.taints.iter().all(|taint| taint.key != keys::OUT_OF_SERVICE) {
-            let effect = pick(&["NoSchedule", "NoExecute"]).into();
-            record.node.taints.push(Taint { key: keys::OUT_OF_SERVICE.into(), value: None, effect, time_added: None });
-            world.touch(slot);
-            world.tell("someone's taint", slot);
+pub fn disturb_slot(landscape: &Landscape, world: &mut World, slot: u32) -> Option<usize> {
+    world.advance();
+    let holds_address = |machine: &Machine| (machine.slot, machine.vpc) == (slot, CLUSTER_VPC) && machine.is_live();
+    let Some(index) = world.machines.iter().position(holds_address) else {
+        reuse_address(landscape, world, slot);
+        return None;
+    };
+    let now = world.now();
+    // EC2 lists a terminated instance for about an hour. Forgetting it within minutes tests more, but beside
+    // a dead controller manager it would leave nothing to tell the Node from another account's.
+    let shortest_memory = if landscape.controllers_can_die { 600 } else { 120 };
+    let what = befall(&mut world.machines[index], now, shortest_memory)?;
+    let machine = world.machines[index].clone();
+    world.tell(what, &format!("machine {index} of {}: {:?}", machine.node_name(), machine.power));
+    if what == "terminate" && machine.net == Net::WithSecond && one_in(2) {
+        landscape.launch_steady(world, slot + SECOND_SLOT, now);
+        world.count("second address reused");
+    }
+    (what != "partition" && what != "return").then_some(index)
+}
+
+fn befall(machine: &mut Machine, now: Timestamp, shortest_memory: i64) -> Option<&'static str> {
+    let until = now + seconds(pick(&[0, 0, 5, 40, 400, 90_000]));
+    Some(match (machine.power, fastrand::u32(0..10)) {
+        _ if machine.booting.is_some() => return None,
+        (Power::ShuttingDown { .. }, _) => return None,
+        (Power::Stopped { hibernated: false, .. }, _) if one_in(2) => {
+            (machine.power, machine.partitioned) = (Power::Running, false);
+            (machine.booting, machine.back_since) = (Some(now + seconds(30)), now + seconds(30));
+            "start"
         }
+        (Power::Running | Power::Stopped { hibernated: true, .. }, _) if !machine.heartbeats() && one_in(3) => {
+            (machine.power, machine.partitioned, machine.back_since) = (Power::Running, false, now);
+            "return"
+        }
+        (_, 0..3) => {
+            machine.partitioned = true;
+            "partition"
+        }
+        (Power::Running, 3..6) => {
+            let hibernates = one_in(3);
+            machine.power = Power::Stopping { until, hibernates };
+            if hibernates { "hibernate" } else { "stop by hand" }
+        }
+        (Power::Running, 6) => {
+            machine.power = Power::ShuttingDown { until };
+            "shut down"
+        }
+        _ => {
+            let shown = now + seconds(pick(&[0, 0, 0, 5, 90]));
+            machine.power =
+                Power::Terminated { shown, forgotten: shown + seconds(pick(&[shortest_memory, 600, 3600, 3600])) };
+            "terminate"
+        }
+    })
+}
+
+fn reuse_address(landscape: &Landscape, world: &mut World, slot: u32) {
+    let now = world.now();
+    let stock = || records_at(world, slot).filter(|record| record.provider.is_none());
+    if stock().next().is_some() && world.shows_a_holder_of(slot) {
+        return;
+    }
+    if !one_in(3) {
+        landscape.launch(world, slot, 0);
+    } else if stock().all(|record| record.named().is_some() || now > record.heard + seconds(QUARANTINE)) {
+        let stranger = world.add(landscape.machine(slot, now));
+        world.tell("address reused", &format!("at slot {slot} by machine {stranger}"));
     }
 }
 
-fn shape(record: &mut Record, region: &str, created: Timestamp) {
-    let node = &mut record.node;
-    (node.created, node.control_plane, node.volumes_attached) = (created, one_in(8), fastrand::usize(0..2));
-    node.in_scope = !one_in(10);
-    node.finalizers.extend(one_in(5).then(|| "example.com/never".into()));
-    match fastrand::u32(0..6) {
-        0 => record.labels = [("topology.kubernetes.io/zone".into(), format!("{region}a"))].into(),
-        1 => record.labels = [("topology.ebs.csi.aws.com/zone".into(), format!("{region}a"))].into(),
-        2 => record.host_names.push(format!("ip-10-0-0-1.{region}.compute.internal")),
-        _ => {}
+fn records_at(world: &World, slot: u32) -> impl Iterator<Item = &Record> {
+    world.nodes.values().filter(move |record| world.machines[record.machine].slot == slot)
+}
+
+/// What people and other programs do.
+fn meddle(landscape: &Landscape, world: &mut World, slot: u32) {
+    let Some(name) = records_at(world, slot).last().map(|record| record.node.name.clone()) else { return };
+    let now = world.now();
+    let record = world.record(&name);
+    if landscape.anchored && one_in(3) {
+        landscape.twin_in_another_vpc(world, slot);
+        world.tell("same address in another VPC", &name);
+    } else if record.node.mismatch.is_none() && record.is_what_it_names() && one_in(3) {
+        (record.node.mismatch, record.marked_at) = (Some(Mismatch::Absent), now);
+        world.touch(&name);
+        world.tell("wrong mark", &name);
+    } else if !record.node.finalizers.is_empty() {
+        world.delete(&name);
+        world.tell("stuck on a finalizer", &name);
+    } else if record.node.taints.iter().all(|taint| taint.key != keys::OUT_OF_SERVICE) {
+        let effect = pick(&["NoSchedule", "NoExecute"]).into();
+        record.node.taints.push(Taint { key: keys::OUT_OF_SERVICE.into(), value: None, effect, time_added: None });
+        world.touch(&name);
+        world.tell("someone's taint", &name);
+    }
+}
+
+pub fn kill_or_revive_the_controllers(world: &mut World, are_to_run: bool) {
+    world.advance();
+    if are_to_run != (world.controllers_since <= world.now()) {
+        world.controllers_since = if are_to_run { world.now() } else { Timestamp::MAX };
+        world.tell(if are_to_run { "controllers back" } else { "controllers down" }, "");
     }
 }

@@ -4,19 +4,20 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tokio::task::{LocalSet, spawn_local};
 
-use super::machine::seconds;
+use super::machine::{CLUSTER_VPC, seconds};
 use super::network::Network;
-use super::oracle;
+use super::oracle::{self, Author, Run, Terms};
 use super::world::World;
-use crate::fixtures;
+use crate::failure::Kind;
+use crate::fixtures::{self, NOW};
 use crate::function::default_wait;
 use crate::kubernetes::Venue;
 use crate::net::Deadline;
 use crate::reaper::{Reaper, Request, Scope};
-use crate::report::Report;
+use crate::report::{Outcome, Report};
 use crate::settings::Settings;
 
 pub const TIMEOUT: Duration = Duration::from_secs(300);
@@ -29,31 +30,49 @@ pub fn simulate<T>(seed: u64, scenario: impl Future<Output = T>) -> T {
     LocalSet::new().block_on(&runtime, scenario)
 }
 
-struct Process {
-    reaper: Reaper<Network, Network>,
+pub struct Process {
+    pub reaper: Reaper<Network, Network>,
     /// When its last sweep ended.
     swept: Option<Timestamp>,
+}
+
+impl Process {
+    pub fn run(&self) -> RefMut<'_, Run> {
+        self.reaper.cluster.run.borrow_mut()
+    }
+
+    /// In its last run.
+    pub fn had_no_fault(&self) -> bool {
+        !self.reaper.cluster.failed.get() && !self.reaper.cluster.slowed.get()
+    }
 }
 
 #[derive(Clone)]
 pub struct Fleet {
     world: Rc<RefCell<World>>,
-    settings: Rc<Settings>,
+    pub terms: Terms,
+    pub settings: Settings,
     idle: Rc<RefCell<Vec<Process>>>,
     busy: Rc<Cell<usize>>,
     /// The share of processes that live for one run.
     pub churn: f64,
+    /// Machines may still change.
+    pub is_troubled: Rc<Cell<bool>>,
 }
 
 impl Fleet {
-    pub fn new(settings: &[(&str, &str)]) -> Self {
-        Self {
-            world: Rc::new(RefCell::new(World::new())),
-            settings: Rc::new(fixtures::settings(settings)),
-            idle: Rc::default(),
-            busy: Rc::default(),
-            churn: 0.0,
-        }
+    pub fn new(terms: Terms) -> Self {
+        let settings = fixtures::settings(&[
+            ("REAPER_GRACE", &terms.grace.to_string()),
+            ("REAPER_FORGOTTEN_LIMIT", &terms.forgotten_limit.to_string()),
+            ("REAPER_RELEASE", if terms.releases { "auto" } else { "off" }),
+            ("REAPER_STOPPED", if terms.releases_stopped { "release" } else { "keep" }),
+            ("REAPER_EVICT", &terms.evicts.to_string()),
+            ("REAPER_ADOPT", "true"),
+            ("REAPER_VPC", if terms.knows_its_vpc { CLUSTER_VPC } else { "" }),
+        ]);
+        let (idle, busy, churn, is_troubled) = Default::default();
+        Self { world: Rc::new(RefCell::new(World::new())), terms, settings, idle, busy, churn, is_troubled }
     }
 
     pub fn world(&self) -> RefMut<'_, World> {
@@ -65,50 +84,50 @@ impl Fleet {
         spawn_local(async move { fleet.invoke(scope, TIMEOUT).await });
     }
 
-    /// A person's `sweep`: a new process that does not wait.
-    pub fn start_cli_sweep(&self) {
-        let fleet = self.clone();
-        spawn_local(async move { fleet.serve(&mut fleet.boot(), Scope::Sweep, SignedDuration::ZERO, TIMEOUT).await });
-    }
-
     /// `None` if the process was killed.
     pub async fn invoke(&self, scope: Scope, timeout: Duration) -> Option<Report> {
         let mut process = self.idle.borrow_mut().pop().unwrap_or_else(|| self.boot());
         let max_wait = self.settings.max_wait.unwrap_or(default_wait(Venue::Lambda, &scope));
-        let report = self.serve(&mut process, scope, max_wait, timeout).await;
-        if report.is_some() && fastrand::f64() >= self.churn {
+        let outcome = self.serve(&mut process, Request::standing(scope, max_wait, Deadline::after(timeout))).await?;
+        if fastrand::f64() >= self.churn {
             self.idle.borrow_mut().push(process);
         }
-        report
+        Some(Report::new(&outcome, &self.settings))
     }
 
-    fn boot(&self) -> Process {
-        let (network, world) = (Network::new(self.world.clone()), self.world.clone());
-        let settings = Settings::clone(&self.settings);
-        Process { reaper: Reaper::new(network.clone(), network, settings, move || world.borrow().now()), swept: None }
+    pub fn boot(&self) -> Process {
+        let run = Run {
+            terms: self.terms,
+            author: Author::Function,
+            has_the_wrong_account: false,
+            started: NOW,
+            forgotten: 0,
+        };
+        let (network, world) = (Network::new(self.world.clone(), run), self.world.clone());
+        let reaper = Reaper::new(network.clone(), network, self.settings.clone(), move || world.borrow().now());
+        Process { reaper, swept: None }
     }
 
-    async fn serve(
-        &self,
-        process: &mut Process,
-        scope: Scope,
-        max_wait: SignedDuration,
-        timeout: Duration,
-    ) -> Option<Report> {
+    /// `None` if the process was killed.
+    pub async fn serve(&self, process: &mut Process, request: Request<'_>) -> Option<Outcome> {
         if self.busy.replace(self.busy.get() + 1) > 0 {
             self.world().count("overlap");
         }
         self.world().advance();
         let started = self.world().now();
+        process.run().started = started;
+        process.run().forgotten = 0;
+        let is_the_function = matches!(process.run().author, Author::Function);
         let in_sight = [false, true].map(|may_wait| oracle::in_sight(&self.world(), may_wait));
-        let network = &process.reaper.cluster;
-        let (failed, slowed) = (network.failed.clone(), network.slowed.clone());
+        let (is_a_sweep, may_wait) = (request.scope == Scope::Sweep, request.max_wait.is_positive());
+        let Network { failed, slowed, killed, .. } = process.reaper.cluster.clone();
         [&failed, &slowed].iter().for_each(|flag| flag.set(false));
+        let too_late = tokio::time::sleep(request.deadline.remaining() + Duration::from_millis(100));
         let outcome = tokio::select! {
             biased;
-            () = network.killed.notified() => None,
-            outcome = process.reaper.run(Request::standing(scope.clone(), max_wait, Deadline::after(timeout))) => Some(outcome),
-            () = tokio::time::sleep(timeout + Duration::from_millis(100)) => {
+            () = killed.notified() => None,
+            outcome = process.reaper.run(request) => Some(outcome),
+            () = too_late => {
                 self.world().violations.push("a run outlived its deadline".into());
                 None
             }
@@ -117,20 +136,22 @@ impl Fleet {
         let mut world = self.world();
         let Some(outcome) = outcome else {
             world.count("kill");
+            failed.set(true);
             return None;
         };
-        if scope == Scope::Sweep {
+        if is_a_sweep && is_the_function {
             let had_to_look = process.swept.replace(world.now()).is_none_or(|swept| started > swept + seconds(900));
-            for index in &in_sight[usize::from(max_wait.is_positive() && !slowed.get())] {
+            for index in &in_sight[usize::from(may_wait && !slowed.get())] {
                 let machine = &mut world.machines[*index];
                 machine.looked_at |=
                     had_to_look && !failed.get() && machine.heartbeats() && machine.back_since < started;
             }
         }
-        let report = Report::new(&outcome, &self.settings);
-        if let Some(failure) = report.failure().filter(|_| !failed.get() && !slowed.get()) {
-            world.violations.push(format!("a run failed with no fault: {failure}"));
-        }
-        Some(report)
+        let is_a_refusal =
+            |kind| !is_the_function && matches!(kind, Kind::Refused | Kind::KubernetesConflict | Kind::InvalidArgument);
+        let errors = Report::new(&outcome, &self.settings).errors;
+        let unexplained = errors.iter().filter(|failure| process.had_no_fault() && !is_a_refusal(failure.kind));
+        world.violations.extend(unexplained.map(|failure| format!("a run failed with no fault: {failure}")));
+        Some(outcome)
     }
 }

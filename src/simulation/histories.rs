@@ -1,14 +1,18 @@
 //! Thousands of random histories. `SIMULATION_SEED=N` replays one; `SIMULATION_HISTORIES=N` runs more.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use super::disturbances::{Landscape, one_in, pick};
+use super::disturbances::{disturb, kill_or_revive_the_controllers};
 use super::fleet::{Fleet, TIMEOUT, simulate};
-use super::machine::{CLUSTER_VPC, Shown};
-use super::oracle::{self, Terms};
+use super::landscape::{Landscape, one_in, pick};
+use super::machine::Shown;
+use super::operator::Operator;
+use super::oracle::{self, Command, Terms};
 use super::world::World;
 use crate::fixtures::{NOW, instance};
 use crate::reaper::Scope;
@@ -23,17 +27,12 @@ async fn history() -> World {
         grace: pick(&[0, 30, 120]),
         releases: !one_in(4),
         releases_stopped: one_in(2),
+        evicts: one_in(2),
+        knows_its_vpc: !one_in(3),
         forgotten_limit: pick(&[1, 10, 10]),
     };
-    let mut fleet = Fleet::new(&[
-        ("REAPER_GRACE", &terms.grace.to_string()),
-        ("REAPER_FORGOTTEN_LIMIT", &terms.forgotten_limit.to_string()),
-        ("REAPER_RELEASE", if terms.releases { "auto" } else { "off" }),
-        ("REAPER_STOPPED", if terms.releases_stopped { "release" } else { "keep" }),
-        ("REAPER_EVICT", pick(&["true", "false"])),
-        ("REAPER_ADOPT", "true"),
-        ("REAPER_VPC", pick(&[CLUSTER_VPC, CLUSTER_VPC, ""])),
-    ]);
+    let mut fleet = Fleet::new(terms);
+    fleet.world().tell("settings", &format!("{terms:?}"));
     fleet.churn = pick(&[0.0, 0.3, 1.0]);
     let landscape = Landscape::populate(&mut fleet.world());
     match one_in(5) {
@@ -49,12 +48,13 @@ async fn history() -> World {
         sleep(MINUTE).await;
     }
     let last = fleet.invoke(Scope::Sweep, TIMEOUT).await.unwrap();
+    last.nodes.iter().for_each(|node| fleet.world().tell("last verdict", &format!("{}: {}", node.name, node.detail)));
     let has_alarm = |node: &NodeReport| {
         node.stranded || node.overdue || ["mismatch", "ec2-blind", "over-limit", "unmanaged"].contains(&node.reason)
     };
     let alarmed: Vec<_> = last.nodes.into_iter().filter(has_alarm).map(|node| node.name).collect();
     fleet.world().advance();
-    oracle::judge_end(&mut fleet.world(), &terms, &alarmed);
+    oracle::judge_end(&mut fleet.world(), &terms, &landscape, &alarmed);
     std::mem::replace(&mut fleet.world(), World::new())
 }
 
@@ -67,22 +67,35 @@ async fn troubled_days(fleet: &Fleet, landscape: &Landscape) {
     set_faults((pick(&[0.0, 0.03, 0.15]), pick(&[0.0, 0.01, 0.04]), pick(&[0.0, 0.02, 0.3])));
     // An event stays deliverable for ever, so it can be lost, doubled or overtaken.
     let mut events = Vec::new();
+    if one_in(4) {
+        landscape.neglect(&mut fleet.world());
+    }
+    fleet.is_troubled.set(true);
     for _ in 0..STEPS {
-        let changed = if one_in(2) { landscape.disturb(&mut fleet.world()) } else { None };
+        if landscape.controllers_can_die && one_in(8) {
+            kill_or_revive_the_controllers(&mut fleet.world(), !one_in(3));
+        }
+        let changed = if one_in(2) { disturb(landscape, &mut fleet.world()) } else { None };
         events.extend(changed.map(|index| instance(index as u32).id));
-        match fastrand::u32(0..7) {
+        match fastrand::u32(0..8) {
             0..4 if changed.is_some() => fleet.start(Scope::Event(events[events.len() - 1].clone())),
             0 if !events.is_empty() => {
                 fleet.start(Scope::Queue(fastrand::choose_multiple(events.iter().cloned(), 3).into_iter().collect()))
             }
             1..4 => fleet.start(Scope::Sweep),
-            4 => fleet.start_cli_sweep(),
+            4..7 => {
+                let commands = [Command::Sweep, Command::Release, Command::Release, Command::Prune, Command::Adopt];
+                let command = if one_in(20) { Command::SetProviderId } else { pick(&commands) };
+                spawn_local(Operator { fleet: fleet.clone(), landscape: landscape.clone() }.run(command));
+            }
             _ => {}
         }
         let longest = pick(&[50, 3000, 3000, 30_000, 30_000, 90_000, 90_000, 400_000, 2_000_000]);
         sleep(Duration::from_millis(fastrand::u64(0..longest))).await;
     }
     set_faults((0.0, 0.0, 0.0));
+    fleet.is_troubled.set(false);
+    kill_or_revive_the_controllers(&mut fleet.world(), true);
 }
 
 /// Only machines fail, and a sweep runs every minute, so the oracle can hold us to the clock.
@@ -95,7 +108,7 @@ async fn calm_days(fleet: &Fleet, landscape: &Landscape, terms: &Terms) {
         }
         let mut world = fleet.world();
         // Not for a new machine: a process that has just listed the Nodes leaves a newer one to the sweep.
-        if let Some(index) = one_in(60).then(|| landscape.disturb(&mut world)).flatten()
+        if let Some(index) = one_in(60).then(|| disturb(landscape, &mut world)).flatten()
             && world.machines[index].shown(world.now()) == Shown::Terminated
             && world.now().duration_since(world.machines[index].launched).as_secs() > 180
             && one_in(2)
@@ -111,9 +124,12 @@ async fn calm_days(fleet: &Fleet, landscape: &Landscape, terms: &Terms) {
     }
 }
 
+/// So that one thread does not run on after the other has failed.
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+
 fn run_histories(seeds: impl Iterator<Item = u64>) -> BTreeMap<&'static str, usize> {
     let mut total = BTreeMap::new();
-    for seed in seeds {
+    for seed in seeds.take_while(|_| !HAS_FAILED.load(Ordering::Relaxed)) {
         let replay = format!("SIMULATION_SEED={seed} cargo test histories");
         let world = std::panic::catch_unwind(|| simulate(seed, history()))
             .unwrap_or_else(|_| panic!("panicked; replay with {replay}"));
@@ -124,6 +140,7 @@ fn run_histories(seeds: impl Iterator<Item = u64>) -> BTreeMap<&'static str, usi
                 .map(|(at, what)| format!("{:8.1} {what}\n", at.duration_since(NOW).as_secs_f64()))
                 .collect::<String>()
         };
+        HAS_FAILED.fetch_or(!world.violations.is_empty(), Ordering::Relaxed);
         assert!(world.violations.is_empty(), "{}{:?}\nreplay with {replay}", story(), world.violations);
         world.tally.iter().for_each(|(what, count)| *total.entry(*what).or_default() += count);
     }
@@ -151,6 +168,19 @@ fn no_live_node_is_harmed_and_every_dead_one_goes_in_time() {
         "evict",
         "hibernate",
         "start",
+        "shut down",
+        "stop",
+        "unmark",
+        "wrong mark",
+        "confirmed sweep",
+        "ordered release",
+        "pruned",
+        "adopted by hand",
+        "providerID set",
+        "withheld after a yes",
+        "wrong account",
+        "controllers down",
+        "second address reused",
         "conflict",
         "kill",
         "overlap",

@@ -1,16 +1,18 @@
 //! One simulated EC2 instance, and the kubelet on it.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::fixtures::{self, region};
-use crate::model::{Instance, Readiness};
+use crate::model::{Instance, Readiness, State};
 
 pub const HOME: &str = "us-east-1";
 pub const SECOND_REGION: &str = "eu-west-1";
 pub const CLUSTER_VPC: &str = "vpc-0a1b2c3d";
 pub const UNRELATED_VPC: &str = "vpc-0fffffff";
+/// How far the slot of a machine's second address is from its own.
+pub const SECOND_SLOT: u32 = 50;
 
 pub fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)
@@ -19,8 +21,19 @@ pub fn seconds(count: i64) -> SignedDuration {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Power {
     Running,
-    Stopped,
-    Hibernated,
+    /// Its kubelet is down, and its pods may still write.
+    Stopping {
+        until: Timestamp,
+        hibernates: bool,
+    },
+    Stopped {
+        since: Timestamp,
+        hibernated: bool,
+    },
+    /// Like `Stopping`, on its way to `Terminated`.
+    ShuttingDown {
+        until: Timestamp,
+    },
     /// EC2 goes on saying "running" until `shown`, and says nothing from `forgotten`.
     Terminated {
         shown: Timestamp,
@@ -29,18 +42,39 @@ pub enum Power {
 }
 
 /// What EC2 tells our credentials about a machine.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Shown {
-    Running,
-    Stopped,
+    Alive(State),
     Terminated,
     Nothing,
 }
 
+/// What its kubelet calls its Node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Name {
+    Plain,
+    Address,
+    Id,
+}
+
+/// What its kubelet reports as InternalIP.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Net {
+    Primary,
+    /// The primary address, and one that another instance can get later.
+    WithSecond,
+    Overlay,
+    Ipv6Only,
+}
+
 #[derive(Clone, Debug)]
 pub struct Machine {
-    /// Its address, and so its Node's name.
+    /// Its place in the world's list, which is its instance id too.
+    pub index: usize,
+    /// Its primary address.
     pub slot: u32,
+    pub name: Name,
+    pub net: Net,
     pub region: &'static str,
     pub vpc: &'static str,
     pub power: Power,
@@ -59,11 +93,18 @@ pub struct Machine {
     pub looked_at: bool,
 }
 
+pub fn address_of(slot: u32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(0x0a00_0000 + slot)
+}
+
 impl Machine {
     pub fn new(slot: u32) -> Self {
         let long_ago = fixtures::ago(86_400);
         Self {
+            index: 0,
             slot,
+            name: Name::Plain,
+            net: Net::Primary,
             region: HOME,
             vpc: CLUSTER_VPC,
             power: Power::Running,
@@ -79,8 +120,26 @@ impl Machine {
         }
     }
 
+    /// Ends whatever was under way until now.
+    pub fn advance(&mut self, now: Timestamp) {
+        self.booting.take_if(|until| *until <= now);
+        self.power = match self.power {
+            Power::Stopping { until, hibernates } if until <= now => {
+                Power::Stopped { since: until, hibernated: hibernates }
+            }
+            Power::ShuttingDown { until } if until <= now => {
+                Power::Terminated { shown: until, forgotten: until + seconds(3600) }
+            }
+            power => power,
+        };
+    }
+
     pub fn is_live(&self) -> bool {
         !matches!(self.power, Power::Terminated { .. })
+    }
+
+    pub fn is_hibernated(&self) -> bool {
+        matches!(self.power, Power::Stopped { hibernated: true, .. })
     }
 
     pub fn heartbeats(&self) -> bool {
@@ -89,7 +148,7 @@ impl Machine {
 
     /// Its pods are running, or would be if it resumed.
     pub fn can_write(&self) -> bool {
-        matches!(self.power, Power::Running | Power::Hibernated) && self.booting.is_none()
+        self.is_live() && !matches!(self.power, Power::Stopped { hibernated: false, .. }) && self.booting.is_none()
     }
 
     /// What its kubelet reports.
@@ -97,23 +156,53 @@ impl Machine {
         if self.unhealthy { Readiness::False } else { Readiness::True }
     }
 
-    pub fn address(&self) -> Ipv4Addr {
-        Ipv4Addr::from_bits(0x0a00_0000 + self.slot)
+    pub fn node_name(&self) -> String {
+        match self.name {
+            Name::Plain => format!("node-{}", self.slot),
+            Name::Address => format!("ip-10-0-0-{}", self.slot),
+            Name::Id => self.instance().id.to_string(),
+        }
     }
 
-    /// A machine's id is its place in the world's list.
-    pub fn instance(&self, index: usize) -> Instance {
-        let id = fixtures::instance(index as u32).id;
+    pub fn internal_ips(&self) -> Vec<Ipv4Addr> {
+        match self.net {
+            Net::Primary => vec![address_of(self.slot)],
+            Net::WithSecond => vec![address_of(self.slot), address_of(self.slot + SECOND_SLOT)],
+            Net::Overlay => vec![Ipv4Addr::from_bits(0x6440_0000 + self.slot)],
+            Net::Ipv6Only => Vec::new(),
+        }
+    }
+
+    pub fn ipv6(&self) -> Vec<Ipv6Addr> {
+        Vec::from_iter((self.net == Net::Ipv6Only).then(|| Ipv6Addr::from_bits((0x2600 << 112) + self.index as u128)))
+    }
+
+    /// Its Node leads to it, whatever instance the Node names.
+    pub fn can_be_found(&self) -> bool {
+        self.name != Name::Plain || matches!(self.net, Net::Primary | Net::WithSecond)
+    }
+
+    pub fn instance(&self) -> Instance {
+        let id = fixtures::instance(self.index as u32).id;
         Instance { region: region(self.region), zone: Some(format!("{}a", self.region)), id }
     }
 
-    pub fn shown(&self, now: Timestamp) -> Shown {
-        match self.power {
-            _ if self.other_account || now < self.listed_from => Shown::Nothing,
-            Power::Terminated { forgotten, .. } if now >= forgotten => Shown::Nothing,
-            Power::Terminated { shown, .. } if now >= shown => Shown::Terminated,
-            Power::Stopped | Power::Hibernated => Shown::Stopped,
-            _ => Shown::Running,
-        }
+    /// Only a terminated machine's can be asked for an earlier time.
+    pub fn shown(&self, at: Timestamp) -> Shown {
+        Shown::Alive(match self.power {
+            _ if self.other_account || at < self.listed_from => return Shown::Nothing,
+            Power::Terminated { forgotten, .. } if at >= forgotten => return Shown::Nothing,
+            Power::Terminated { shown, .. } if at >= shown => return Shown::Terminated,
+            Power::Stopping { .. } => State::Stopping,
+            Power::Stopped { .. } => State::Stopped,
+            Power::ShuttingDown { .. } => State::ShuttingDown,
+            _ if self.booting.is_some_and(|until| at < until - seconds(15)) => State::Pending,
+            _ => State::Running,
+        })
+    }
+
+    /// EC2 has listed it as not terminated at some moment between the two times.
+    pub fn was_listed(&self, from: Timestamp, now: Timestamp) -> bool {
+        [from, now, self.listed_from.clamp(from, now)].iter().any(|at| matches!(self.shown(*at), Shown::Alive(_)))
     }
 }

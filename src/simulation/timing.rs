@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::fleet::{Fleet, TIMEOUT, simulate};
 use super::machine::{Machine, Power, seconds};
+use super::oracle::Terms;
 use super::world::Naming;
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, instance};
@@ -19,8 +20,8 @@ const TERMINATED: Power = Power::Terminated { shown: NOW, forgotten: Timestamp::
 const FORGOTTEN: Power = Power::Terminated { shown: NOW, forgotten: NOW };
 
 /// Day-old Nodes with a volume each. The first `dead` lose their instances now, and turn NotReady at 50 s.
-fn cluster(size: u32, dead: usize, settings: &[(&str, &str)]) -> Fleet {
-    let fleet = Fleet::new(settings);
+fn cluster(size: u32, dead: usize, terms: Terms) -> Fleet {
+    let fleet = Fleet::new(terms);
     for slot in 0..size {
         fleet.world().launch(Machine::new(slot), Naming::ProviderId, |record| {
             (record.node.created, record.node.volumes_attached) = (ago(86_400), 1)
@@ -28,6 +29,10 @@ fn cluster(size: u32, dead: usize, settings: &[(&str, &str)]) -> Fleet {
     }
     fleet.world().machines[..dead].iter_mut().for_each(|machine| machine.power = TERMINATED);
     fleet
+}
+
+fn no_releases() -> Terms {
+    Terms { releases: false, ..Terms::default() }
 }
 
 impl Fleet {
@@ -57,7 +62,7 @@ impl Fleet {
 fn an_early_event_releases_at_not_ready_and_deletes_within_two_seconds_of_the_grace() {
     for seed in 0..20 {
         simulate(seed, async {
-            let fleet = cluster(3, 1, &[]);
+            let fleet = cluster(3, 1, Terms::default());
             assert_eq!(fleet.run(Scope::Event(instance(0).id)).await.deleted, 1);
             assert!((50.0..53.0).contains(&fleet.times("release").0));
             assert!((170.0..172.0).contains(&fleet.times("delete").0));
@@ -69,7 +74,7 @@ fn an_early_event_releases_at_not_ready_and_deletes_within_two_seconds_of_the_gr
 #[test]
 fn a_sweep_waits_only_for_what_falls_due_before_the_next() {
     simulate(0, async {
-        let fleet = cluster(3, 1, &[]);
+        let fleet = cluster(3, 1, Terms::default());
         sleep(Duration::from_secs(70)).await;
         assert!(fleet.run(Scope::Sweep).await.seconds < 1.0);
         sleep(Duration::from_secs(60)).await;
@@ -81,7 +86,7 @@ fn a_sweep_waits_only_for_what_falls_due_before_the_next() {
 #[test]
 fn a_batch_of_early_events_polls_at_a_capped_rate_and_ends_on_time() {
     simulate(0, async {
-        let fleet = cluster(600, 500, &[]);
+        let fleet = cluster(600, 500, Terms::default());
         let report = fleet.run(Scope::Queue((0..500).map(|n| instance(n).id).collect())).await;
         assert_eq!((report.released, report.deleted), (500, 500));
         assert_eq!((fleet.calls("list"), fleet.calls("ec2")), (1, 3));
@@ -95,7 +100,7 @@ fn a_batch_of_early_events_polls_at_a_capped_rate_and_ends_on_time() {
 fn a_direct_event_leaves_a_crowd_to_the_sweep() {
     for (dead, delay, waits) in [(10, 0, true), (11, 0, false), (10, 60, true), (11, 60, false)] {
         simulate(0, async {
-            let fleet = cluster(30, dead, &[]);
+            let fleet = cluster(30, dead, Terms::default());
             sleep(Duration::from_secs(delay)).await;
             let report = fleet.run(Scope::Event(instance(0).id)).await;
             assert_eq!(
@@ -111,7 +116,7 @@ fn a_direct_event_leaves_a_crowd_to_the_sweep() {
 #[test]
 fn ready_nodes_are_looked_up_at_the_first_sweep_and_then_every_quarter_of_an_hour() {
     simulate(0, async {
-        let (fleet, mut audits) = (cluster(3, 0, &[]), Vec::new());
+        let (fleet, mut audits) = (cluster(3, 0, Terms::default()), Vec::new());
         for minute in 0..32 {
             fleet.run(Scope::Sweep).await;
             assert_eq!(
@@ -128,20 +133,21 @@ fn ready_nodes_are_looked_up_at_the_first_sweep_and_then_every_quarter_of_an_hou
 #[test]
 fn a_mismatch_is_found_across_sweeps_that_may_not_wait() {
     simulate(0, async {
-        let fleet = cluster(2, 1, &[("REAPER_MAX_WAIT", "0")]);
+        let mut fleet = cluster(2, 1, Terms::default());
+        fleet.settings.max_wait = Some(seconds(0));
         fleet.world().launch(Machine { other_account: true, ..Machine::new(0) }, Naming::ProviderId, |_| ());
         for _ in 0..3 {
             fleet.run(Scope::Sweep).await;
             sleep(Duration::from_secs(60)).await;
         }
-        assert_eq!(fleet.world().nodes[&0].node.mismatch, Some(Mismatch::Terminated));
+        assert_eq!(fleet.world().nodes["node-0"].node.mismatch, Some(Mismatch::Terminated));
     });
 }
 
 #[test]
 fn an_address_that_matches_nothing_is_asked_about_less_and_less() {
     simulate(0, async {
-        let (fleet, mut asked) = (Fleet::new(&[("REAPER_ADOPT", "true"), ("REAPER_VPC", "vpc-0a1b2c3d")]), Vec::new());
+        let (fleet, mut asked) = (Fleet::new(Terms { knows_its_vpc: true, ..Terms::default() }), Vec::new());
         fleet.world().launch(Machine { other_account: true, ..Machine::new(0) }, Naming::Stock, |_| ());
         for minute in 0..50 {
             fleet.run(Scope::Sweep).await;
@@ -155,7 +161,7 @@ fn an_address_that_matches_nothing_is_asked_about_less_and_less() {
 #[test]
 fn a_run_that_nears_its_deadline_stops_and_the_next_makes_progress() {
     simulate(0, async {
-        let fleet = cluster(400, 400, &[("REAPER_RELEASE", "off")]);
+        let fleet = cluster(400, 400, no_releases());
         sleep(Duration::from_secs(600)).await;
         fleet.world().slow_rate = 0.05;
         let first = fleet.invoke(Scope::Sweep, Duration::from_secs(12)).await.unwrap();
@@ -169,7 +175,7 @@ fn a_run_that_nears_its_deadline_stops_and_the_next_makes_progress() {
 #[test]
 fn confirmed_terminations_go_before_forgotten_nodes() {
     simulate(0, async {
-        let fleet = cluster(40, 39, &[("REAPER_RELEASE", "off")]);
+        let fleet = cluster(40, 39, no_releases());
         fleet.world().machines[0].power = FORGOTTEN;
         sleep(Duration::from_secs(600)).await;
         assert_eq!(fleet.run(Scope::Sweep).await.deleted, 39);
@@ -180,9 +186,9 @@ fn confirmed_terminations_go_before_forgotten_nodes() {
 #[test]
 fn a_wait_ends_in_a_new_census_before_a_forgotten_node_is_deleted() {
     simulate(0, async {
-        let fleet = cluster(3, 0, &[("REAPER_RELEASE", "off")]);
+        let fleet = cluster(3, 0, no_releases());
         fleet.world().machines[0].power = FORGOTTEN;
-        fleet.world().nodes.get_mut(&0).unwrap().node.created = ago(400);
+        fleet.world().record("node-0").node.created = ago(400);
         sleep(Duration::from_secs(180)).await;
         fleet.start(Scope::Sweep);
         sleep(Duration::from_secs(10)).await;
@@ -195,7 +201,7 @@ fn a_wait_ends_in_a_new_census_before_a_forgotten_node_is_deleted() {
 #[test]
 fn a_wave_of_forgotten_nodes_cannot_pass_under_the_limit_a_few_at_a_time() {
     simulate(0, async {
-        let fleet = cluster(30, 0, &[("REAPER_RELEASE", "off")]);
+        let fleet = cluster(30, 0, no_releases());
         for wave in [0..8, 8..16, 16..24] {
             fleet.world().advance();
             fleet.world().machines[wave].iter_mut().for_each(|machine| machine.power = FORGOTTEN);
@@ -210,7 +216,7 @@ fn a_wave_of_forgotten_nodes_cannot_pass_under_the_limit_a_few_at_a_time() {
 #[test]
 fn an_instance_that_ec2_lists_again_during_the_wait_is_kept() {
     simulate(0, async {
-        let fleet = cluster(3, 0, &[]);
+        let fleet = cluster(3, 0, Terms::default());
         fleet.world().machines[0] = Machine { partitioned: true, listed_from: NOW + seconds(160), ..Machine::new(0) };
         sleep(Duration::from_secs(150)).await;
         assert_eq!(fleet.run(Scope::Sweep).await.count("instance-alive"), 1);
@@ -221,7 +227,7 @@ fn an_instance_that_ec2_lists_again_during_the_wait_is_kept() {
 fn with_a_slow_ec2_a_forgotten_node_among_5000_goes_in_one_run_or_the_hop_is_named() {
     for (latency, deleted) in [(5, 1), (35, 0)] {
         simulate(0, async {
-            let fleet = cluster(if deleted == 1 { 5000 } else { 300 }, 0, &[("REAPER_RELEASE", "off")]);
+            let fleet = cluster(if deleted == 1 { 5000 } else { 300 }, 0, no_releases());
             fleet.world().machines[0].power = FORGOTTEN;
             fleet.world().ec2_latency = Duration::from_secs(latency);
             sleep(Duration::from_secs(600)).await;
@@ -238,7 +244,7 @@ fn with_a_slow_ec2_a_forgotten_node_among_5000_goes_in_one_run_or_the_hop_is_nam
 #[test]
 fn a_failing_look_fails_the_sweep_only_after_a_quarter_of_an_hour() {
     simulate(0, async {
-        let (fleet, mut failed) = (cluster(3, 0, &[]), Vec::new());
+        let (fleet, mut failed) = (cluster(3, 0, Terms::default()), Vec::new());
         for minute in 0..20 {
             fleet.world().ec2_is_down = minute < 18;
             failed.extend(fleet.run(Scope::Sweep).await.failure().map(|_| minute));
@@ -251,7 +257,7 @@ fn a_failing_look_fails_the_sweep_only_after_a_quarter_of_an_hour() {
 #[test]
 fn with_no_eviction_nodes_with_volumes_are_released_first() {
     simulate(0, async {
-        let fleet = cluster(100, 100, &[]);
+        let fleet = cluster(100, 100, Terms::default());
         fleet.world().nodes.values_mut().take(99).for_each(|record| record.node.volumes_attached = 0);
         sleep(Duration::from_secs(60)).await;
         fleet.run(Scope::Sweep).await;

@@ -88,6 +88,7 @@ fn a_new_machine_behind_an_adopted_node_is_safe_and_then_adopted_afresh() {
     assert_eq!(function.sweep().verdicts(), ["worker keep unmanaged"]);
 
     world.admin.set_ready("worker", "True", ago(0));
+    world.admin.renew_lease("worker", ago(0));
     assert_eq!(function.sweep().verdicts(), ["worker keep ready adopt"]);
     assert_eq!(world.admin.annotation("worker", "instance"), Some(format!("aws:///us-east-1b/{new}")));
     assert_eq!(world.admin.annotation("worker", "system-uuid").as_deref(), Some("new-machine"));

@@ -10,7 +10,7 @@ fn stop_because(world: &World, id: &str, code: &str) {
 
 #[test]
 fn nothing_is_touched_when_the_instance_turns_out_to_be_hibernated_after_the_question() {
-    let world = World::apart().with_fake_ec2();
+    let world = World::apart().with_fake_ec2().with("REAPER_VPC", "vpc-0a1b2c3d");
     for (number, name, flags) in [(1, "stopped", ""), (2, "hung", "--stop")] {
         let id = world.place(number, "running", &format!("10.0.0.{number}"));
         if flags.is_empty() {

@@ -87,16 +87,18 @@ fn with_the_setting_a_stop_releases_and_a_start_restores_by_event() {
 
 #[test]
 fn release_stops_a_hung_instance_only_when_told_to_and_only_then_taints() {
-    let (world, (_, subnet)) = (World::new(), MOTO.create_network());
+    let (world, (vpc, subnet)) = (World::new(), MOTO.create_network());
     let instance = MOTO.launch_at(&subnet, "10.0.93.1");
     let state =
         || Moto::field(&MOTO.query("ec2", &[("Action", "DescribeInstances"), ("InstanceId.1", &instance)]), "name");
     world.add(&[
-        NodeSpec::dead("hung", &instance).at("10.0.93.1"),
+        NodeSpec::dead("hung", &instance).at("10.0.93.1").not_ready_for(0),
         NodeSpec::dead("wrong-id", &instance).at("10.0.93.2"),
         NodeSpec::dead("heartbeating", &instance).at("10.0.93.1").lease_age(-20),
     ]);
 
+    assert_contains(&world.cli("release hung --stop --yes").exits(1).stderr, "list it in --vpc");
+    let world = world.with("REAPER_VPC", &vpc);
     assert_contains(&world.cli("release hung --yes").exits(1).stderr, "--stop");
     assert_contains(&world.cli("release wrong-id --stop --yes").exits(1).stderr, "does not hold its InternalIP");
     assert_contains(&world.cli("release heartbeating --stop --yes").exits(1).stderr, "is heartbeating");
@@ -117,7 +119,7 @@ fn release_stops_a_hung_instance_only_when_told_to_and_only_then_taints() {
 
 #[test]
 fn release_checks_again_after_the_yes_and_passes_on_why_a_stop_failed() {
-    let (world, id) = (World::new().with_fake_ec2(), instance_id(1));
+    let (world, id) = (World::new().with_fake_ec2().with("REAPER_VPC", "vpc-0a1b2c3d"), instance_id(1));
     world.ec2.set(&id, "running");
     world.ec2.place(&id, "10.0.0.1");
     world.add(&[NodeSpec::dead("hung", &id).at("10.0.0.1")]);

@@ -12,6 +12,7 @@ mod kubeconfigs;
 mod kubernetes_faults;
 mod layout;
 mod load;
+mod machine;
 mod metrics;
 mod new_user;
 mod operating;

@@ -21,8 +21,8 @@ pub struct Known {
     pub(in crate::decide) nodes: BTreeMap<String, Dossier>,
     /// Every region that a Node's clues point to.
     pub(in crate::decide) regions: BTreeSet<Region>,
-    /// The Nodes that were Ready when listed, by each of their InternalIPs.
-    pub(in crate::decide) ready_at: BTreeMap<Ipv4Addr, Vec<String>>,
+    /// How many Ready Nodes have each InternalIP.
+    pub(in crate::decide) ready_nodes_at: BTreeMap<Ipv4Addr, usize>,
     pub(in crate::decide) instances: BTreeMap<Instance, Seen<Evidence>>,
     pub(in crate::decide) addresses: BTreeMap<(Region, Ipv4Addr), Seen<Holders>>,
     pub(in crate::decide) volumes: Option<Seen<Result<Volumes, Failure>>>,
@@ -34,14 +34,14 @@ pub struct Known {
 
 impl Known {
     pub fn new(listed: Seen<Vec<Node>>, home: Option<Region>) -> Self {
-        let (nodes, regions, ready_at, instances, addresses, volumes, eviction_failure, evictions_are_slow, memo) =
+        let (nodes, regions, ready_nodes_at, instances, addresses, volumes, eviction_failure, evictions_are_slow, memo) =
             Default::default();
         let mut known = Self {
             home,
             listed: listed.with(Ok(())),
             nodes,
             regions,
-            ready_at,
+            ready_nodes_at,
             instances,
             addresses,
             volumes,
@@ -182,12 +182,12 @@ impl Known {
     }
 
     fn take_list(&mut self, nodes: Vec<Node>) {
-        self.ready_at.clear();
+        self.ready_nodes_at.clear();
         let mut unlisted: BTreeSet<String> = self.nodes.keys().cloned().collect();
         for node in nodes {
             self.regions.extend(node.regions.iter().cloned());
             for address in node.addresses.iter().filter(|_| node.is_ready()) {
-                self.ready_at.entry(*address).or_default().push(node.name.clone());
+                *self.ready_nodes_at.entry(*address).or_default() += 1;
             }
             unlisted.remove(&node.name);
             match self.nodes.get_mut(&node.name) {

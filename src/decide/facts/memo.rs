@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::question::Need;
 use crate::decide::reason::Blindness;
 use crate::failure::Failure;
-use crate::model::Region;
+use crate::model::{InstanceId, Region};
 
 /// Nodes change and fall due as time passes, so they are counted again.
 pub const RECOUNT_AFTER: SignedDuration = SignedDuration::from_secs(1);
@@ -22,6 +22,9 @@ pub struct Memo {
     pub downfall: Option<(Timestamp, Rc<Downfall>)>,
     /// Why an address that nothing holds proves nothing, if it does not.
     pub address_doubt: Option<Result<Option<Failure>, Need>>,
+    /// Why the credentials may be for the wrong account, if they may.
+    pub objection: Option<Result<Option<Failure>, Need>>,
+    pub is_an_overlay: Option<Result<Result<bool, Failure>, Need>>,
     pub networks: BTreeMap<Region, Result<Rc<Networks>, Need>>,
     /// Since the census last lapsed.
     leases_read: usize,
@@ -30,6 +33,7 @@ pub struct Memo {
 impl Memo {
     /// A census that waits for Leases is tried again once half as many have come, and not after each one.
     pub fn note_a_lease(&mut self) {
+        self.objection.take_if(|objection| objection.is_err());
         let Some((_, Err(need))) = &self.census else { return };
         self.leases_read += 1;
         if 2 * self.leases_read >= need.len() {
@@ -55,10 +59,10 @@ pub struct Sight {
     pub vouched: bool,
 }
 
-/// The VPCs of the cluster's live instances in one region.
+/// The cluster's live instances in one region, by their VPCs.
 #[derive(Default)]
 pub struct Networks {
-    pub vpcs: BTreeSet<String>,
+    pub members: BTreeMap<String, BTreeSet<InstanceId>>,
     /// There may be more.
     pub failure: Option<Failure>,
 }

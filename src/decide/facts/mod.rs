@@ -12,4 +12,4 @@ pub(super) use memo::{Census, Downfall, Networks, RECOUNT_AFTER};
 pub(super) use question::require;
 pub use question::{Answer, Need, Question};
 pub use view::evidence_of;
-pub(super) use view::{Facts, NEW_NODE, Purpose};
+pub(super) use view::{Facts, NEW_NODE, Purpose, Reading};

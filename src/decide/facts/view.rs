@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -95,6 +96,12 @@ impl<'a> Facts<'a> {
         Ok(listed.fact.as_ref().copied())
     }
 
+    /// A list that shows the other Nodes as they were once this one had come to its present state.
+    pub fn node_list_since_it_changed(&self) -> Reading<'a, ()> {
+        let changed = self.dossier.unchanged_since;
+        self.node_list_since(if changed > self.known.listed.answered { changed } else { Timestamp::MIN })
+    }
+
     /// For a write to something else, which carries no precondition on the Node. Read after the pods, it
     /// shows that no kubelet had come back when they were listed.
     pub fn fresh_node(&self) -> Result<(), Need> {
@@ -158,9 +165,9 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// What EC2 says of an instance that an operator named.
-    pub fn evidence_about(&self, instance: &Instance) -> Result<&'a Evidence, Need> {
-        let seen = self.known.instances.get(instance).filter(|seen| self.is_usable(seen, Timestamp::MIN));
+    /// What EC2 says of an instance other than the one that the Node names.
+    pub fn evidence_about(&self, instance: &Instance, earliest: Timestamp) -> Result<&'a Evidence, Need> {
+        let seen = self.known.instances.get(instance).filter(|seen| self.is_usable(seen, earliest));
         seen.map(|seen| &seen.fact).ok_or_else(|| [Question::Instance(instance.clone())].into())
     }
 
@@ -183,12 +190,17 @@ impl<'a> Facts<'a> {
         there.any(|instance| self.known.instances.get(&instance).is_some_and(|seen| seen.fact.failure().is_some()))
     }
 
-    /// The instances that hold the Node's addresses, in any region that it could be in.
+    /// The instances that hold the Node's InternalIPs.
     pub fn holders_since(&self, earliest: Timestamp) -> Reading<'a, Vec<&'a Details>> {
+        self.holders_of(&self.node.addresses, earliest)
+    }
+
+    /// In any region that the Node could be in.
+    pub fn holders_of(&self, addresses: &[Ipv4Addr], earliest: Timestamp) -> Reading<'a, Vec<&'a Details>> {
         let earliest = earliest.max(self.dossier.unchanged_since);
         let (mut holders, mut missing, mut failure) = (Vec::new(), Vec::new(), None);
         for region in self.known.places(self.node) {
-            for address in &self.node.addresses {
+            for address in addresses {
                 match self.known.addresses.get(&(region.clone(), *address)) {
                     Some(Seen { fact: Err(cause), .. }) => failure = Some(cause),
                     Some(Seen { fact: Ok(found), asked, .. })

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::refusal::{MEND_PROVIDER_ID, failed};
 use crate::decide::consent::Risk;
 use crate::decide::facts::{Facts, Need};
-use crate::decide::reason::Reason;
+use crate::decide::reason::{Gap, Reason};
+use crate::decide::rules::machine::gap;
 use crate::decide::verdict::Ruling;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Details, Evidence, Identity, Instance, Node, Placement, Source, keys};
@@ -20,9 +23,13 @@ pub(super) fn adopt(facts: &Facts, typed: &Instance) -> Result<Ruling, Need> {
         let cause = format!("The providerID of {name} already says what it is");
         return mistaken(cause, "Adopt only Nodes whose providerID is empty, k3s:// or rke2://");
     }
-    let (instance, risk) = match facts.evidence_about(typed)? {
+    let (instance, risk) = match facts.evidence_about(typed, Timestamp::MIN)? {
         Evidence::Unknown(failure) => return Ok(failed(failure)),
-        Evidence::Alive(live) => (&live.instance, (!is_at_its_address(node, live)).then_some(Risk::Elsewhere)),
+        Evidence::Alive(live) => match gap(facts, live)? {
+            // The operator's word stands in for the cluster's VPCs, where nothing shows them.
+            Ok(gap) => (&live.instance, gap.filter(|gap| *gap != Gap::UnknownVpc).map(Risk::NotItsOwn)),
+            Err(failure) => return Ok(failed(&failure)),
+        },
         _ if node.is_ready() => {
             let cause = format!("{name} is Ready, but {} is not alive in {}", typed.id, typed.region);
             return mistaken(cause, "Check the id, --region and --profile");
@@ -33,10 +40,6 @@ pub(super) fn adopt(facts: &Facts, typed: &Instance) -> Result<Ruling, Need> {
     Ok(Ruling::from(Reason::Ordered).making(Change::Adopt(instance.clone())).at_risk(risk))
 }
 
-fn is_at_its_address(node: &Node, live: &Details) -> bool {
-    live.address.is_some_and(|address| node.addresses.contains(&address))
-}
-
 pub(super) fn fill(facts: &Facts) -> Result<Ruling, Need> {
     let (node, ordered) = (facts.node, Ruling::from(Reason::Ordered));
     if node.instance().is_none() || node.identity.source() == Some(Source::ProviderId) {
@@ -44,9 +47,11 @@ pub(super) fn fill(facts: &Facts) -> Result<Ruling, Need> {
     }
     Ok(match facts.evidence()? {
         // A name or a CSI annotation alone is too weak for something permanent.
-        Evidence::Alive(live) if !node.identity.lacks_annotation() || is_at_its_address(node, live) => {
-            ordered.making(update(node, live))
-        }
+        Evidence::Alive(live) if !node.identity.lacks_annotation() || node.is_at(live) => match gap(facts, live)? {
+            Ok(Some(Gap::Newcomer | Gap::UnrelatedVpc)) => ordered,
+            Ok(_) => ordered.making(update(node, live)),
+            Err(failure) => failed(&failure),
+        },
         evidence => ordered.failing(evidence.failure()),
     })
 }

@@ -4,9 +4,10 @@ use jiff::Timestamp;
 
 use super::refusal::failed;
 use crate::decide::facts::{Facts, Need, Purpose, require};
-use crate::decide::reason::{Proof, Reason};
+use crate::decide::reason::{Clue, Proof, Reason};
 use crate::decide::rules::heartbeat::{Heartbeat, heartbeat};
 use crate::decide::rules::hold::grace_end;
+use crate::decide::rules::machine::{Behind, behind, summon};
 use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, Identity, Node};
@@ -25,6 +26,7 @@ pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
         Evidence::Terminated | Evidence::Absent => {}
     }
     // Asked before the Lease, so that the Lease does not go stale while EC2 answers.
+    summon(facts)?;
     facts.holders_since(Timestamp::MIN).map(drop)?;
     let silent_since = match facts.pulse()?.map(|pulse| heartbeat(pulse, node.ready, facts.now)) {
         Err(failure) => return Ok(failed(failure)),
@@ -34,13 +36,17 @@ pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
             return Ok(left_out(Reason::Ordered, "it may be heartbeating").again(Again::Soon(until)));
         }
     };
-    Ok(match facts.holders_since(silent_since)?.map(|holders| holders.first().copied()) {
-        Err(failure) => return Ok(failed(failure)),
-        Ok(Some(holder)) => {
-            left_out(Reason::Mismatch(Proof::Holder(holder.instance.id.clone())), "an instance holds its address")
-        }
-        Ok(None) if facts.now < grace_end(facts) => left_out(Reason::Ordered, "its grace has not ended"),
-        Ok(None) => Ruling::from(Reason::Ordered).making(Change::Delete),
+    // With no word on an instance of its own, even a holder that came later leaves it out.
+    let behind = match facts.holders_since(silent_since)?.map(|holders| holders.first().copied()) {
+        Err(failure) => Behind::Unknown(failure.clone()),
+        Ok(Some(holder)) => Behind::Another(Proof::Holder(holder.instance.id.clone(), Clue::InternalIp)),
+        Ok(None) => behind(facts, None, silent_since)?,
+    };
+    Ok(match behind {
+        Behind::Unknown(failure) => failed(&failure),
+        Behind::Another(proof) => left_out(Reason::Mismatch(proof), "an instance holds its address"),
+        _ if facts.now < grace_end(facts) => left_out(Reason::Ordered, "its grace has not ended"),
+        Behind::Named | Behind::NobodyElse(_) => Ruling::from(Reason::Ordered).making(Change::Delete),
     })
 }
 

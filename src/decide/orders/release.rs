@@ -3,11 +3,12 @@
 use super::refusal::{TURN_ADOPTION_ON, failed, refuse};
 use crate::decide::consent::Risk;
 use crate::decide::facts::{Facts, Need};
-use crate::decide::reason::{Proof, Reason};
+use crate::decide::reason::{Gap, Proof, Reason};
 use crate::decide::rules::guards::{Guard, guard};
 use crate::decide::rules::hold::may_release;
+use crate::decide::rules::stopped::unexcused;
 use crate::decide::verdict::{Again, Ruling};
-use crate::model::{Change, Details, Evidence, Identity, Node, State};
+use crate::model::{Change, Details, Evidence, Identity, State};
 
 pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
     let (node, ordered) = (facts.node, Ruling::from(Reason::Ordered));
@@ -30,70 +31,70 @@ pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
         return refused("is marked as a mismatch", "Find its real machine first; see docs/runbook.md#mismatch");
     }
     let evidence = facts.evidence()?;
-    let change = match evidence {
+    match evidence {
         Evidence::Unknown(failure) => return Ok(failed(failure)),
         Evidence::Absent => {
             let cause = format!("names {}, which EC2 does not list", named.id);
             return refused(&cause, "Check --profile and --region; `ec2-node-reaper sweep` clears forgotten Nodes");
         }
-        Evidence::Terminated => Ok(Change::Release),
-        Evidence::Alive(live) => change_for(node, live, stop),
-    };
-    if let Some(guard) = guard(facts, evidence)? {
-        return Ok(refusal_by(facts, guard));
+        Evidence::Terminated | Evidence::Alive(_) => {}
     }
-    match change {
-        Err((cause, fix)) => refused(&cause, &fix),
-        Ok(Change::Release) if node.release_taint().is_some() => Ok(ordered),
-        Ok(_) if node.release_taint().is_none() && !may_release(facts) => refused(
+    let heartbeating = || refuse(facts, "is heartbeating", "Use `kubectl drain` to move the pods of a live Node");
+    let gap = match guard(facts, evidence, evidence.alive())? {
+        Guard::Clear(gap) => gap,
+        Guard::LeaseUnread(failure) | Guard::MachineUnknown(failure) | Guard::Outlived(_, Some(failure)) => {
+            return Ok(failed(&failure));
+        }
+        Guard::Mismatch(Proof::Holder(holder, clue)) => {
+            let cause = format!("is a mismatch: {holder} {clue}, and may be the machine behind it");
+            return refused(&cause, "See docs/runbook.md#mismatch");
+        }
+        Guard::InDoubt { until } => return Ok(heartbeating().again(Again::Soon(until))),
+        Guard::Mismatch(_) | Guard::Outlived(..) | Guard::Beating { .. } => return Ok(heartbeating()),
+    };
+    let ruling = match evidence.alive() {
+        Some(live) => while_alive(facts, live, gap, stop)?,
+        None => ordered.making(Change::Release),
+    };
+    Ok(match ruling.change {
+        Some(Change::Release) if node.release_taint().is_some() => Reason::Ordered.into(),
+        Some(_) if node.release_taint().is_none() && !may_release(facts) => refuse(
+            facts,
             "has a Ceph volume, whose fencing blocklists its address, or releases are off",
             "Add --release always to go ahead",
         ),
-        Ok(Change::Release) => {
-            let cause = evidence.alive().map(|live| live.stop_cause).filter(|cause| cause.doubt().is_some());
-            Ok(ordered.making(Change::Release).at_risk(cause.map(Risk::MayResume)))
-        }
-        Ok(change) => Ok(ordered.making(change)),
-    }
+        _ => ruling,
+    })
 }
 
-/// Or else the cause and the fix of a refusal.
-fn change_for(node: &Node, live: &Details, stop: bool) -> Result<Change, (String, String)> {
-    let (id, state) = (&live.instance.id, &live.state);
-    let holds_its_address = live.address.is_some_and(|address| node.addresses.contains(&address));
-    match state {
-        State::ShuttingDown => Err((
-            format!("is on {id}, which is shutting-down and may still write"),
-            format!(
+fn while_alive(facts: &Facts, live: &Details, gap: Option<Gap>, stop: bool) -> Result<Ruling, Need> {
+    let (id, state, ordered) = (&live.instance.id, &live.state, Ruling::from(Reason::Ordered));
+    let gap = if *state == State::Stopped { unexcused(facts, gap)? } else { Ok(gap) };
+    Ok(match (state, gap) {
+        (State::ShuttingDown, _) => refuse(
+            facts,
+            &format!("is on {id}, which is shutting-down and may still write"),
+            &format!(
                 "It is released once that is terminated; to hurry that, run `{}`",
                 live.instance.force_termination()
             ),
-        )),
-        State::Stopped if holds_its_address || node.addresses.is_empty() => Ok(Change::Release),
-        _ if !stop && *state != State::Stopped => Err((
-            format!("is on {id}, which is {state} and may still write"),
-            "Add --stop to stop the instance first".into(),
-        )),
-        _ if holds_its_address => Ok(Change::Stop(live.instance.clone())),
-        _ => Err((
-            format!("names {id}, which does not hold its InternalIP and may be someone else's machine"),
-            "Find the Node's real instance in EC2, and stop or terminate that".into(),
-        )),
-    }
-}
-
-fn refusal_by(facts: &Facts, guard: Guard) -> Ruling {
-    let heartbeating = || refuse(facts, "is heartbeating", "Use `kubectl drain` to move the pods of a live Node");
-    match guard {
-        Guard::LeaseUnread(failure) | Guard::HoldersUnread(failure) | Guard::Outlived(_, Some(failure)) => {
-            failed(&failure)
-        }
-        Guard::Mismatch(Proof::Holder(holder)) => refuse(
-            facts,
-            &format!("is a mismatch: {holder} holds its InternalIP, and may be the machine behind it"),
-            "See docs/runbook.md#mismatch",
         ),
-        Guard::InDoubt { until } => heartbeating().again(Again::Soon(until)),
-        Guard::Mismatch(_) | Guard::Outlived(..) | Guard::Beating { .. } => heartbeating(),
-    }
+        (_, Err(failure)) => failed(&failure),
+        (_, Ok(Some(gap))) => {
+            let fix = match gap {
+                Gap::Elsewhere | Gap::Newcomer => "Find the Node's real instance in EC2, and stop or terminate that",
+                Gap::UnrelatedVpc | Gap::UnknownVpc => "If that VPC is the cluster's, list it in --vpc",
+            };
+            refuse(facts, &format!("names {id}, which {gap} and may be someone else's machine"), fix)
+        }
+        (State::Stopped, Ok(None)) => {
+            ordered.making(Change::Release).at_risk(live.stop_cause.doubt().map(|_| Risk::MayResume(live.stop_cause)))
+        }
+        (_, Ok(None)) if stop => ordered.making(Change::Stop(live.instance.clone())),
+        (_, Ok(None)) => refuse(
+            facts,
+            &format!("is on {id}, which is {state} and may still write"),
+            "Add --stop to stop the instance first",
+        ),
+    })
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::machine::{Behind, behind};
 use crate::decide::facts::{Facts, Need};
 use crate::failure::Failure;
 use crate::model::{Details, Instance, Node, State};
@@ -24,22 +25,26 @@ pub fn adoption(facts: &Facts) -> Result<Adoption, Need> {
     };
     let is_ours =
         |holder: &&Details| holder.state == State::Running && vpcs.iter().any(|vpc| holder.vpc.as_ref() == Some(vpc));
-    let mut matches = holders.into_iter().filter(is_ours).map(|holder| &holder.instance);
-    let Some(instance) = matches.next() else {
+    let mut matches = holders.into_iter().filter(is_ours);
+    let Some(live) = matches.next() else {
         return Ok(Adoption::Refused("no running instance in REAPER_VPC has its InternalIP"));
     };
-    Ok(if matches.any(|other| other != instance) {
+    let instance = &live.instance;
+    Ok(if matches.any(|other| other.instance != *instance) {
         Adoption::Refused("its InternalIP matches more than one running instance")
-    } else if node
-        .addresses
-        .iter()
-        .any(|address| facts.known.ready_at.get(address).is_some_and(|nodes| nodes.len() > 1))
-    {
+    } else if node.addresses.iter().any(|address| facts.known.ready_nodes_at.get(address) > Some(&1)) {
         Adoption::Refused("another Ready Node has the same InternalIP")
     } else if node.identity.instance().is_some_and(|named| named.id != instance.id) {
         Adoption::Refused("its InternalIP belongs to another instance than the one that it names")
     } else {
-        Adoption::Matched(instance.clone())
+        match behind(facts, Some(live), Timestamp::MIN)? {
+            Behind::Named => Adoption::Matched(instance.clone()),
+            Behind::NobodyElse(_) => {
+                Adoption::Refused("the instance at its InternalIP was launched after its last heartbeat")
+            }
+            Behind::Another(_) => Adoption::Refused("its name or its addresses point to another instance too"),
+            Behind::Unknown(failure) => Adoption::Failed(failure),
+        }
     })
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::hold::grace_end;
-use super::witness;
+use super::machine::{Behind, behind};
 use crate::decide::facts::{Census, Facts, Fate, NEW_NODE, Need, Purpose, RECOUNT_AFTER, require};
 use crate::decide::reason::{Blindness, Doubt};
 use crate::decide::verdict::Ruling;
@@ -108,7 +108,7 @@ fn survey(other: &Facts, census: &mut Census) -> Result<(), Need> {
     let blindness = match evidence {
         _ if node.mismatch == Some(Mismatch::Absent) => Some(Blindness::MarkedAbsent(node.name.clone())),
         Evidence::Absent if node.is_ready() && !other.is_new() => {
-            let explained = matches!(witness::testimony(other, evidence, Timestamp::MIN)?, Ok(Some(_)));
+            let explained = matches!(behind(other, None, Timestamp::MIN)?, Behind::Another(_));
             (!explained).then(|| Blindness::ReadyButAbsent(node.name.clone()))
         }
         _ => None,

@@ -3,43 +3,46 @@
 use jiff::Timestamp;
 
 use super::heartbeat::{Heartbeat, Life, heartbeat, life};
-use super::witness;
+use super::machine::{Behind, behind, summon};
 use crate::decide::facts::{Facts, Need};
-use crate::decide::reason::Proof;
+use crate::decide::reason::{Gap, Proof};
 use crate::failure::Failure;
-use crate::model::{Evidence, Mismatch};
+use crate::model::{Details, Evidence, Mismatch};
 
 pub enum Guard {
     LeaseUnread(Failure),
     Mismatch(Proof),
     /// Its kubelet has outlived its instance. That is worth a mark even if the look-up by address failed.
     Outlived(Mismatch, Option<Failure>),
-    HoldersUnread(Failure),
+    MachineUnknown(Failure),
     Beating {
         until: Timestamp,
     },
     InDoubt {
         until: Timestamp,
     },
+    /// Nothing does. With what the candidate lacks, if anything.
+    Clear(Option<Gap>),
 }
 
-/// `None` when nothing does.
-pub fn guard(facts: &Facts, evidence: &Evidence) -> Result<Option<Guard>, Need> {
-    witness::summon(facts)?;
+/// `candidate` is the named instance, if it is alive and a change would rest on its being the Node's own.
+pub fn guard(facts: &Facts, evidence: &Evidence, candidate: Option<&Details>) -> Result<Guard, Need> {
+    summon(facts)?;
     let pulse = match facts.pulse()? {
         Ok(pulse) => pulse,
-        Err(failure) => return Ok(Some(Guard::LeaseUnread(failure.clone()))),
+        Err(failure) => return Ok(Guard::LeaseUnread(failure.clone())),
     };
     let (silent_since, heard) = match heartbeat(pulse, facts.node.ready, facts.now) {
         Heartbeat::Silent { since } => (since, None),
         Heartbeat::Beating { until } => (Timestamp::MIN, Some(Guard::Beating { until })),
         Heartbeat::InDoubt { until } => (Timestamp::MIN, Some(Guard::InDoubt { until })),
     };
-    let testimony = witness::testimony(facts, evidence, silent_since)?;
-    Ok(match (testimony, life(facts, evidence, pulse)) {
-        (Ok(Some(proof)), _) => Some(Guard::Mismatch(proof)),
-        (testimony, Life::Proven(mark)) => Some(Guard::Outlived(mark, testimony.err())),
-        (Err(failure), _) => Some(Guard::HoldersUnread(failure)),
-        (Ok(None), _) => heard,
+    Ok(match (behind(facts, candidate, silent_since)?, life(facts, evidence, pulse)) {
+        (Behind::Another(proof), _) => Guard::Mismatch(proof),
+        (Behind::Unknown(failure), Life::Proven(mark)) => Guard::Outlived(mark, Some(failure)),
+        (_, Life::Proven(mark)) => Guard::Outlived(mark, None),
+        (Behind::Unknown(failure), _) => Guard::MachineUnknown(failure),
+        (Behind::NobodyElse(gap), _) => heard.unwrap_or(Guard::Clear(gap)),
+        (Behind::Named, _) => heard.unwrap_or(Guard::Clear(None)),
     })
 }

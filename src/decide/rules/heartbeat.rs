@@ -9,7 +9,7 @@ use crate::model::{Evidence, Lease, Mismatch, Pulse, Readiness, later};
 const SILENT_AFTER: SignedDuration = SignedDuration::from_secs(30);
 const SILENT_AFTER_READY_FALSE: SignedDuration = SignedDuration::from_mins(2);
 /// A machine with a slower clock than this could not even sign a call to AWS.
-const SLOWEST_CLOCK: SignedDuration = SignedDuration::from_mins(5);
+pub const SLOWEST_CLOCK: SignedDuration = SignedDuration::from_mins(5);
 /// A kubelet may get a last renewal through while EC2 already says `terminated`.
 const SHUTDOWN_ALLOWANCE: SignedDuration = SignedDuration::from_secs(30);
 /// A sweep ago. An older renewal may date from when EC2 still listed the instance.

@@ -1,5 +1,6 @@
 //! One question each, for the verdict table and for an operator's orders.
 
+pub mod account;
 pub mod adoption;
 pub mod census;
 pub mod claims;
@@ -7,7 +8,9 @@ pub mod eviction;
 pub mod guards;
 pub mod heartbeat;
 pub mod hold;
+pub mod machine;
+mod network;
 pub mod ready;
 pub mod restore;
+mod speaker;
 pub mod stopped;
-pub mod witness;

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::heartbeat::{Life, life, renewals_count_from};
+use super::machine::{Behind, behind};
 use super::stopped::is_to_be_released;
-use super::witness;
 use crate::decide::brief::Interest;
 use crate::decide::facts::{Facts, Need};
 use crate::decide::reason::Reason;
@@ -37,10 +37,14 @@ pub fn look(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
         return Ok(ready.again(poll));
     }
     // A holder explains the heartbeats without a mark, which would keep the Node after the holder's end.
-    let testimony = witness::testimony(facts, evidence, Timestamp::MIN)?;
-    Ok(match (life, testimony) {
-        (_, Ok(Some(proof))) => Reason::Mismatch(proof).into(),
-        (Life::Proven(mark), testimony) => Ruling::marking(mark).failing(testimony.as_ref().err()),
-        (Life::Unproven(again), testimony) => ready.again(again).failing(testimony.as_ref().err()),
-    })
+    let failure = match behind(facts, None, Timestamp::MIN)? {
+        Behind::Another(proof) => return Ok(Reason::Mismatch(proof).into()),
+        Behind::Unknown(failure) => Some(failure),
+        Behind::Named | Behind::NobodyElse(_) => None,
+    };
+    let ruling = match life {
+        Life::Proven(mark) => Ruling::marking(mark),
+        Life::Unproven(again) => ready.again(again),
+    };
+    Ok(ruling.failing(failure.as_ref()))
 }

@@ -1,9 +1,12 @@
 //! The Node of a stopped instance. It can come back, so it is at most released.
 
 use super::hold::may_release;
-use crate::decide::facts::Facts;
+use super::network::is_an_overlay;
+use crate::decide::facts::{Facts, Need};
 use crate::decide::policy::Stopped;
-use crate::model::{Details, State, StopCause};
+use crate::decide::reason::Gap;
+use crate::failure::Failure;
+use crate::model::{Details, Source, State, StopCause};
 
 /// A hibernated machine resumes its old processes, so only a stop that wiped memory counts.
 pub fn is_to_be_released(facts: &Facts, live: &Details) -> bool {
@@ -14,4 +17,15 @@ pub fn is_to_be_released(facts: &Facts, live: &Details) -> bool {
 
 pub fn is_released(facts: &Facts, live: &Details) -> bool {
     live.state == State::Stopped && facts.node.has_our_taint()
+}
+
+/// Where no address could tie the instance to the Node, a stop that has already happened is taken at the providerID's word.
+pub fn unexcused(facts: &Facts, gap: Option<Gap>) -> Result<Result<Option<Gap>, Failure>, Need> {
+    Ok(match gap {
+        Some(Gap::Elsewhere) if !facts.node.has_an_address() => Ok(None),
+        Some(Gap::Elsewhere) if facts.node.identity.source() == Some(Source::ProviderId) => {
+            is_an_overlay(facts)?.map(|is_an_overlay| gap.filter(|_| !is_an_overlay))
+        }
+        _ => Ok(gap),
+    })
 }

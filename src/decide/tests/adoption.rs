@@ -5,7 +5,7 @@ use crate::decide::{Fate, Order, Wish};
 use crate::fixtures::{NOW, details, instance};
 use crate::model::{Change, Details, Identity, Node, Readiness, Source, State};
 
-fn stock() -> Scene {
+pub fn stock() -> Scene {
     let unnamed = terminated().ready().with(|n| (n.identity, n.addresses) = (Identity::Adoptable, vec![ADDRESS]));
     unnamed.set("REAPER_ADOPT", "true").set("REAPER_VPC", "vpc-0a1b2c3d")
 }

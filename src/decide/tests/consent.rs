@@ -5,11 +5,11 @@ use std::rc::Rc;
 use super::endings::{listed, ordered, stopped};
 use super::scene::*;
 use super::workload::{evicting, local, object, pod};
-use crate::decide::{Consent, Order, Proposal, Risk, Wish};
+use crate::decide::{Consent, Gap, Order, Proposal, Risk, Wish};
 use crate::fixtures::{details, instance};
 use crate::model::{Change, Details, Evidence, Identity, State, StopCause};
 
-fn given(scene: Scene, changes: &[Change], risk: Option<Risk>) -> Scene {
+pub fn given(scene: Scene, changes: &[Change], risk: Option<Risk>) -> Scene {
     let shown = [(scene.node.uid.clone(), Proposal { changes: changes.to_vec(), risk })];
     Scene { consent: Consent::Given(Rc::new(shown.into())), ..scene }
 }
@@ -80,7 +80,7 @@ fn a_manual_adoption_names_its_risk() {
     let alive = |live: Details| terminated().evidence(Evidence::Alive(Box::new(live)));
     let at_its_address = || Details { address: Some(ADDRESS), ..details(0) };
     assert_eq!(risk(alive(at_its_address())), Some(None));
-    assert_eq!(risk(alive(details(0))), Some(Some(Risk::Elsewhere)));
+    assert_eq!(risk(alive(details(0))), Some(Some(Risk::NotItsOwn(Gap::Elsewhere))));
     assert_eq!(risk(terminated()), Some(Some(Risk::Terminated)));
     assert_eq!(risk(absent()), Some(Some(Risk::Unlisted)));
     assert_eq!(risk(terminated().ready()), None);

@@ -8,14 +8,14 @@ use crate::report::{is_overdue, stranding};
 
 pub fn listed(state: State, code: &str) -> Scene {
     let live = Details { state, stop_cause: StopCause::of(code), address: Some(ADDRESS), ..details(0) };
-    terminated().evidence(Evidence::Alive(Box::new(live.clone()))).held_by(live)
+    terminated().evidence(Evidence::Alive(Box::new(live.clone()))).held_by(live).set("REAPER_VPC", "vpc-0a1b2c3d")
 }
 
 pub fn stopped() -> Scene {
     listed(State::Stopped, "Client.UserInitiatedShutdown")
 }
 
-fn releasing(scene: Scene) -> Scene {
+pub fn releasing(scene: Scene) -> Scene {
     scene.set("REAPER_STOPPED", "release")
 }
 
@@ -148,6 +148,7 @@ fn a_node_that_we_keep_is_stranded_after_ten_minutes() {
         (hung().with(|n| n.deleting_since = Some(ago(9000))), "ec2-node-reaper release node-0 --stop"),
         (hung().with(|n| n.ready = Readiness::False), "kubectl drain node-0 --ignore-daemonsets"),
         (listed(State::ShuttingDown, ""), &instance(0).force_termination()),
+        (releasing(stopped()).renewed(0), "kubectl drain node-0 --ignore-daemonsets"),
         (terminated().renewed(-61), "kubectl -n kube-node-lease delete lease node-0"),
     ] {
         assert_eq!(way_out(scene.clone(), 601).as_deref(), Some(command));

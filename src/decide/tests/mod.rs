@@ -7,6 +7,7 @@ mod etcd;
 mod freshness;
 mod hold;
 mod knowledge;
+mod machine;
 mod prune;
 mod regions;
 mod rows;

@@ -236,13 +236,12 @@ fn one_sight_of_a_ready_node_that_is_absent_marks_it() {
 }
 
 #[test]
-fn between_looks_nothing_is_asked_about_a_ready_node() {
-    for mismatch in [None, Some(Mismatch::Absent)] {
-        let swept = Scene { interest: Interest::Swept, ..absent().ready().with(|n| n.mismatch = mismatch) };
-        assert_eq!(swept.decision().asked, []);
-    }
-    let down = absent().evidence(running()).with(|n| n.mismatch = Some(Mismatch::Absent));
-    Scene { interest: Interest::Swept, ..down }.is("keep mismatch unmark");
+fn between_looks_a_ready_node_is_asked_about_only_if_it_is_marked() {
+    let swept = Scene { interest: Interest::Swept, ..absent().evidence(running()) };
+    assert_eq!(swept.clone().ready().decision().asked, []);
+    let marked = swept.with(|n| n.mismatch = Some(Mismatch::Absent));
+    marked.is("keep mismatch unmark");
+    marked.ready().is("keep mismatch unmark");
 }
 
 #[test]

@@ -176,9 +176,12 @@ impl Scene {
                 Answer::Instance(instance, evidence)
             }
             Question::Address(region, address) => {
-                let scene = self.everyone().filter(|scene| scene.node.addresses.contains(&address)).last().unwrap();
+                let scene =
+                    self.everyone().filter(|scene| scene.node.addresses.contains(&address)).last().unwrap_or(self);
                 let mut holders = scene.holders.clone().ok_or(failure(Kind::Ec2Unavailable));
-                holders.iter_mut().for_each(|holders| holders.retain(|holder| holder.instance.region == region));
+                holders.iter_mut().for_each(|holders| {
+                    holders.retain(|holder| (&holder.instance.region, holder.address) == (&region, Some(address)))
+                });
                 Answer::Address(region, address, holders)
             }
         }

@@ -62,12 +62,13 @@ fn only_the_cluster_s_vpcs_count_when_they_are_known() {
 }
 
 #[test]
-fn the_witness_is_skipped_only_for_a_name_that_holds_the_very_id() {
+fn the_witness_is_skipped_only_for_a_name_that_is_the_very_id() {
     let named =
         |number| terminated().held_by(details(9)).with(|n| n.name = format!("{}.ec2.internal", instance(number).id));
     named(0).is("delete terminated delete");
     assert!(!named(0).decision().asked.iter().any(|question| matches!(question, Question::Address(..))));
     named(9).is("keep mismatch");
+    terminated().held_by(details(9)).with(|n| n.name = format!("{}0", instance(0).id)).is("keep mismatch");
 }
 
 #[test]

@@ -1,0 +1,49 @@
+//! Can an instance have sent a Node's last heartbeat? Three clocks are compared: EC2's, the kubelet's and the control plane's.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::heartbeat::SLOWEST_CLOCK;
+use crate::decide::facts::{Facts, Reading};
+use crate::model::{Details, Lease, Pulse, Readiness, Source, later};
+
+/// For the difference between EC2's clock and the cluster's.
+const CLOCK_MARGIN: SignedDuration = SignedDuration::from_mins(1);
+/// A controller manager that is running turns a silent Node Unknown within this.
+const NOTICE_TIME: SignedDuration = SignedDuration::from_mins(1);
+
+/// What a yes would be used for, which says whom a doubt favours.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Burden {
+    ToKeep,
+    ToVouch,
+}
+
+pub fn can_have_spoken<'a>(facts: &Facts<'a>, live: &Details, burden: Burden) -> Reading<'a, bool> {
+    let node = facts.node;
+    // The Node's registration was a heartbeat, which spares most Nodes a read of their Lease.
+    let Some(launched) = live.launched.filter(|launched| *launched > node.created) else { return Ok(Ok(true)) };
+    Ok(facts.pulse()?.map(|pulse| {
+        // Any kubelet that had reported since then would have changed the systemUUID.
+        let came_after_an_adopted_one = burden == Burden::ToKeep
+            && (node.ready, node.identity.source()) == (Readiness::Unknown, Some(Source::Annotation))
+            && launched > node.since
+            && pulse.latest.fact < Lease::Renewed(launched);
+        !came_after_an_adopted_one && launched <= later(last_heartbeat(facts, pulse, burden), CLOCK_MARGIN)
+    }))
+}
+
+/// The Lease is on the kubelet's clock and `Unknown` on the control plane's, so the later one counts.
+fn last_heartbeat(facts: &Facts, pulse: &Pulse, burden: Burden) -> Timestamp {
+    let node = facts.node;
+    let noticed = if node.ready == Readiness::Unknown { node.since } else { Timestamp::MAX };
+    let Lease::Renewed(renewed) = pulse.latest.fact else { return noticed };
+    let by_the_slowest_clock = later(renewed, SLOWEST_CLOCK + NOTICE_TIME);
+    let latest = match (node.is_ready(), burden) {
+        (true, Burden::ToKeep) => by_the_slowest_clock,
+        (true, Burden::ToVouch) => renewed,
+        (false, Burden::ToKeep) => noticed,
+        // A controller manager that was down notices long after the last heartbeat.
+        (false, Burden::ToVouch) => noticed.min(by_the_slowest_clock),
+    };
+    latest.max(renewed).max(pulse.renewed_after.unwrap_or(Timestamp::MIN))
+}
