@@ -14,11 +14,15 @@ use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::MakeWriter;
+use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::settings::Environment;
+use crate::text::printable;
 
 fn only_ours(level: LevelFilter) -> Targets {
     Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)
@@ -26,12 +30,25 @@ fn only_ours(level: LevelFilter) -> Targets {
 
 pub fn start_for_cli(verbosity: u8) {
     let level = [LevelFilter::WARN, LevelFilter::INFO, LevelFilter::DEBUG][usize::from(verbosity.min(2))];
+    plain_lines(level, std::io::stderr).init();
+}
+
+fn plain_lines(
+    level: LevelFilter,
+    writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
+) -> impl Subscriber + Send + Sync {
+    // Text from a cluster must not forge a line.
+    let fields = debug_fn(|writer, field, value| match (field.name(), printable(&format!("{value:?}"))) {
+        ("message", text) => writer.write_str(&text),
+        (name, text) => write!(writer, "{name}={text}"),
+    });
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .fmt_fields(fields.delimited(" "))
+        .with_writer(writer)
         .with_target(false)
         .without_time()
         .log_internal_errors(false);
-    tracing_subscriber::registry().with(only_ours(level)).with(lines).init();
+    tracing_subscriber::registry().with(only_ours(level)).with(lines)
 }
 
 /// Each line has the `level` and `timestamp` that Lambda's log filter reads.
@@ -110,10 +127,28 @@ struct Fields(Map<String, Value>);
 
 impl Visit for Fields {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.0.insert(field.name().into(), value.into());
+        self.0.insert(field.name().into(), printable(value).into());
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.record_str(field, &format!("{value:?}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn text_from_a_cluster_forges_no_line() {
+        let (mut reader, writer) = std::io::pipe().unwrap();
+        let name = "a\n INFO forged\u{202e}";
+        let lines = plain_lines(LevelFilter::DEBUG, Mutex::new(writer));
+        tracing::subscriber::with_default(lines, || tracing::debug!(object = %name, "read {name}"));
+        let mut logged = String::new();
+        reader.read_to_string(&mut logged).unwrap();
+        assert_eq!(logged, "DEBUG read a\\n INFO forged\\u{202e} object=a\\n INFO forged\\u{202e}\n");
     }
 }

@@ -14,31 +14,32 @@ use crate::support::*;
 const LOST: usize = 30;
 const OTHER_PODS: usize = 40;
 
+const RAISED_LIMIT: &str = "--kube-api-qps=200 --kube-api-burst=300";
+
 pub fn with_eviction(binary: &Path) {
-    judge(lose_a_zone(binary, "true", ""), 20.0);
+    let loss = lose_a_zone(binary, "true", "");
+    at_most("last volume: seconds after NotReady", loss.after_not_ready, 5.0);
+    at_most("replacements evicted", loss.replacements_evicted, 0.0);
 }
 
+pub fn with_both(binary: &Path) {
+    at_most("last volume: seconds after death", lose_a_zone(binary, "true", RAISED_LIMIT).after_death, 75.0);
+}
+
+/// Whether a replacement is evicted is up to Kubernetes' own queue, so that is no target.
 pub fn under_a_raised_limit(binary: &Path) {
-    let loss = lose_a_zone(binary, "false", "--kube-api-qps=200 --kube-api-burst=300");
-    at_most("last volume: seconds after NotReady", loss.last_volume, 60.0);
-    // Kubernetes' own queue of evictions decides this.
-    show("replacements evicted", loss.replacements_evicted);
+    at_most("last volume: seconds after NotReady", lose_a_zone(binary, "false", RAISED_LIMIT).after_not_ready, 60.0);
 }
 
 pub fn with_neither(binary: &Path) {
-    let loss = lose_a_zone(binary, "false", "");
-    show("last volume: seconds after NotReady", loss.last_volume);
-    show("replacements evicted", loss.replacements_evicted);
+    lose_a_zone(binary, "false", "");
 }
 
+/// The times are those of the last volume.
 struct Loss {
-    last_volume: f64,
+    after_not_ready: f64,
+    after_death: f64,
     replacements_evicted: f64,
-}
-
-fn judge(loss: Loss, seconds: f64) {
-    at_most("last volume: seconds after NotReady", loss.last_volume, seconds);
-    at_most("replacements evicted", loss.replacements_evicted, 0.0);
 }
 
 fn lose_a_zone(binary: &Path, evict: &str, controller_flags: &str) -> Loss {
@@ -62,6 +63,7 @@ fn lose_a_zone(binary: &Path, evict: &str, controller_flags: &str) -> Loss {
     spare.iter().for_each(|node| admin.patch_node(node, json!({"spec": {"unschedulable": false}})));
     let homes = workload.volumes_on();
 
+    let death = Timestamp::now();
     lost.iter().for_each(|node| kubelets.silence(node));
     (0..LOST).for_each(|number| bench.ec2.set(&instance_id(number), "terminated"));
     let (mut moved, mut replacements) = (BTreeMap::new(), BTreeSet::new());
@@ -86,14 +88,20 @@ fn lose_a_zone(binary: &Path, evict: &str, controller_flags: &str) -> Loss {
         not_ready.join().unwrap()
     });
 
-    let seconds: Vec<_> =
-        moved.iter().map(|(pod, at)| at.duration_since(not_ready[&homes[pod]]).as_secs_f64()).collect();
     let standing = workload.pods().iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).count();
+    let replacements_evicted = replacements.len() as f64 - standing as f64;
+    show("replacements evicted", replacements_evicted);
     let (first, last) = (not_ready.values().min().unwrap(), not_ready.values().max().unwrap());
     show("seconds from the first NotReady to the last", last.duration_since(*first).as_secs_f64());
-    show("first volume: seconds after NotReady", seconds.iter().copied().reduce(f64::min).unwrap());
-    show("median volume: seconds after NotReady", median(seconds.clone()));
-    Loss { last_volume: worst(seconds), replacements_evicted: replacements.len() as f64 - standing as f64 }
+    let last_volume = |what: &str, start: &dyn Fn(&String) -> Timestamp| {
+        let seconds: Vec<_> = moved.iter().map(|(pod, at)| at.duration_since(start(pod)).as_secs_f64()).collect();
+        show(&format!("seconds after {what}: first volume"), seconds.iter().copied().fold(f64::MAX, f64::min));
+        show("median volume", median(seconds.clone()));
+        show("last volume", worst(seconds.clone()));
+        worst(seconds)
+    };
+    let after_not_ready = last_volume("NotReady", &|pod| not_ready[&homes[pod]]);
+    Loss { after_not_ready, after_death: last_volume("death", &|_| death), replacements_evicted }
 }
 
 fn add_running_pod(admin: &Client, node: &str, number: usize) {

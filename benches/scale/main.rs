@@ -1,7 +1,9 @@
 //! The figures of docs/performance.md: `cargo bench`, or `cargo bench -- zone recovery` for some.
 
 mod bench;
+mod claims;
 mod events;
+mod eviction;
 mod floor;
 mod lambda;
 mod lost_zone;
@@ -20,7 +22,7 @@ use std::sync::atomic::Ordering;
 
 type Scenario = (&'static str, fn(&Path));
 
-const SCENARIOS: [Scenario; 17] = [
+const SCENARIOS: [Scenario; 21] = [
     ("start", start::cold_start_and_package),
     ("zone", sweeps::beside_peer_and_floor),
     ("large", sweeps::at_5000_nodes),
@@ -31,11 +33,15 @@ const SCENARIOS: [Scenario; 17] = [
     ("slow", stress::slow_ec2),
     ("throttled", stress::throttling_api_server),
     ("volumes", memory::with_10000_volumes),
+    ("claims", claims::plan_for_one_node),
+    ("evict", eviction::at_100_full_nodes),
+    ("crammed", eviction::at_1100_pods_a_node),
     ("memory", memory::at_the_limits),
     ("recovery", recovery::after_a_termination),
     ("stopped", recovery::after_a_stop),
     ("local", recovery::on_a_local_volume),
     ("lost-evict", lost_zone::with_eviction),
+    ("lost-both", lost_zone::with_both),
     ("lost-raised", lost_zone::under_a_raised_limit),
     ("lost-default", lost_zone::with_neither),
 ];

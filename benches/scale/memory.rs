@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::bench::*;
+use crate::claims::{HOSTNAME, seed_claims};
 use crate::lambda;
 use crate::support::*;
-
-const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// Each Node has two local volumes, each with a disposable claim.
 pub fn with_10000_volumes(binary: &Path) {
@@ -18,21 +17,7 @@ pub fn with_10000_volumes(binary: &Path) {
         let name = node.name.clone();
         dead(node).label(HOSTNAME, &name)
     });
-    let metadata = |number: usize| json!({"name": format!("data-{number}"), "namespace": "default", "uid": format!("{number:032x}")});
-    let volume = |number: usize| {
-        let mut volume = local_volume(&format!("pvc-{number:032x}"), HOSTNAME, &[&node_name(number / 2)]);
-        volume["spec"]["claimRef"] = metadata(number);
-        volume
-    };
-    let claim = |number: usize| {
-        let spec = json!({"volumeName": volume(number)["metadata"]["name"]});
-        let mut claim =
-            json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata(number), "spec": spec});
-        claim["metadata"]["labels"] = json!({"ec2-node-reaper/disposable": "true"});
-        claim
-    };
-    bench.plane.seed("persistentvolumes", (0..10_000).map(volume));
-    bench.plane.seed("persistentvolumeclaims/default", (0..10_000).map(claim));
+    seed_claims(&bench, 10_000, |number| node_name(number / 2));
 
     let mut function = bench.function(&[("REAPER_LOCAL_VOLUMES", "true")]);
     let (run, requests) = bench.count_requests(|| function.sweep());

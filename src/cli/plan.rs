@@ -24,7 +24,7 @@ pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failu
     if output == Output::Json {
         terminal::print_json(&report)?;
     } else if report.saw_nodes {
-        let changes = outcome.cases.iter().flatten().flat_map(|case| case.proposal().changes).count();
+        let changes = outcome.cases.iter().flatten().map(|case| case.proposal().count()).sum::<usize>();
         let wait = if report.count("releasing") > 0 { " --max-wait 5m" } else { "" };
         let apply = (changes > 0 && outcome.objection.is_none()).then(|| {
             format!("Run `ec2-node-reaper sweep{wait}` with the same flags to make {}.", count(changes, "change"))

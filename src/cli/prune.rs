@@ -26,7 +26,7 @@ pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
     }
     let cases = planned.cases.iter().flatten().filter(|case| !case.gone);
     let (due, left): (Vec<_>, Vec<_>) = cases.partition(|case| case.planned.is_some());
-    terminal::print(&(left_out(&left) + &evidence(&due, planned.finished)))?;
+    terminal::print(&(left_out(&left) + &evidence(&due, planned.finished) + &plan::consequences_of(&planned)))?;
     if due.is_empty() {
         return Ok(Exit::Success);
     }

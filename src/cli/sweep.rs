@@ -21,7 +21,7 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
     // Taking our taint off a live Node rests on no word from EC2.
     let may_go_on = |case: &&Case| planned.objection.is_none() || case.planned == Some(Change::Restore);
     let shown = || planned.cases.iter().flatten().filter(may_go_on);
-    let total: usize = shown().map(|case| case.proposal().changes.len()).sum();
+    let total: usize = shown().map(|case| case.proposal().count()).sum();
     if report.saw_nodes {
         let table = plan::render(&planned, &report, plan::advice(&planned, settings));
         match output {

@@ -1,6 +1,6 @@
 //! Which changes a run may make. A change that lacks consent is judged all the same, and reported as planned.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::reason::Gap;
@@ -21,7 +21,10 @@ pub enum Consent {
 /// What an operator is shown for one Node.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Proposal {
+    /// To the Node or its instance.
     pub changes: Vec<Change>,
+    pub pods: BTreeSet<Object>,
+    pub claims: BTreeSet<Object>,
     pub risk: Option<Risk>,
 }
 
@@ -46,22 +49,32 @@ impl Consent {
             Self::Standing => risk.is_none(),
             Self::Preview => false,
             Self::AnyAdoption => risk.is_none() && matches!(change, Change::Adopt(_)),
-            Self::Given(shown) => shown.get(&node.uid).is_some_and(|shown| {
-                (risk.is_none() || risk == shown.risk) && shown.changes.iter().any(|shown| includes(shown, change))
-            }),
+            Self::Given(shown) => shown
+                .get(&node.uid)
+                .is_some_and(|shown| (risk.is_none() || risk == shown.risk) && shown.includes(change)),
         }
     }
 
-    /// A pod that came after the question is left to Kubernetes.
-    pub(super) fn spares(&self, node: &Node, pod: &Object) -> bool {
-        matches!(self, Self::Given(_)) && !self.covers(node, &Change::Evict(vec![pod.clone()]), None)
+    /// The operator was not shown this pod or claim.
+    pub(super) fn spares(&self, node: &Node, object: &Object) -> bool {
+        matches!(self, Self::Given(shown) if !shown.get(&node.uid).is_some_and(|shown| shown.names(object)))
     }
 }
 
-fn includes(shown: &Change, change: &Change) -> bool {
-    match (shown, change) {
-        (Change::Evict(shown), Change::Evict(pods)) => pods.iter().all(|pod| shown.contains(pod)),
-        (Change::DeleteClaim(shown), Change::DeleteClaim(claim)) => claim.object == shown.object,
-        _ => shown == change,
+impl Proposal {
+    /// An eviction counts as one.
+    pub fn count(&self) -> usize {
+        self.changes.len() + self.claims.len() + usize::from(!self.pods.is_empty())
+    }
+
+    fn names(&self, object: &Object) -> bool {
+        self.pods.contains(object) || self.claims.contains(object)
+    }
+
+    fn includes(&self, change: &Change) -> bool {
+        match change.is_preliminary() {
+            true => change.objects().into_iter().all(|object| self.names(object)),
+            false => self.changes.contains(change),
+        }
     }
 }

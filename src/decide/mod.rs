@@ -19,11 +19,12 @@ mod warrant;
 
 pub use brief::{Brief, Interest, Order, Wish};
 pub use consent::{Consent, Proposal, Risk};
-pub use facts::{Answer, Dossier, Fate, Known, Need, Question, Trace, evidence_of};
-pub use next::{Step, claims_of, next, objection_to, unanswered, urgency};
+pub use facts::{Answer, Dossier, Fate, Known, Need, Question, Removed, Trace, evidence_of};
+pub use next::{Step, claims_of, next, objection_to, shortfall_of, unanswered, urgency};
 pub use orders::{EtcdFacts, MEND_PROVIDER_ID, Removal, TURN_ADOPTION_ON};
 pub use policy::{Policy, ReleaseMode, Stopped};
 pub use reason::{Blindness, Clue, Disposition, Doubt, Gap, Proof, Reason, undecided};
 pub use rules::claims::{ClaimFate, Claims};
+pub use rules::eviction::{LIST_TIME, Shortfall};
 pub use verdict::{Again, Verdict};
 pub use warrant::{Terms, Warrant};

@@ -10,8 +10,8 @@ use super::policy::Policy;
 use super::reason::{Reason, undecided};
 use super::rules::account::objection;
 use super::rules::adoption::{Adoption, adoption};
-use super::rules::claims::{Claims, before_delete, claims};
-use super::rules::eviction::before_release;
+use super::rules::claims::{CLAIMS_IN_A_ROUND, Claims, before_delete, claims};
+use super::rules::eviction::{PODS_IN_A_ROUND, Shortfall, before_release, shortfall};
 use super::rules::hold::may_release;
 use super::rules::restore;
 use super::table::table;
@@ -27,6 +27,8 @@ pub enum Step {
     Write(Warrant),
     /// A change is due, and lacks consent.
     Withhold(Box<Terms>),
+    /// Ask again at that time, which is moments away.
+    Pause(Timestamp),
     Rest(Verdict),
     /// The Node could not be read again, so its last verdict stands.
     Unreadable(Failure),
@@ -49,7 +51,7 @@ fn step(facts: &Facts, brief: &Brief) -> Result<Step, Need> {
     // Consent to a pod's or a claim's delete is worth nothing without consent to what it prepares.
     let has_consent = |change: &Change, risk| brief.consent.covers(facts.node, change, risk);
     let is_wanted = ruling.change.as_ref().is_some_and(|change| has_consent(change, ruling.risk));
-    let Ruling { mut verdict, change, risk } = with_preliminaries(facts, brief, ruling)?;
+    let Ruling { mut verdict, change, risk, not_before } = with_preliminaries(facts, brief, ruling)?;
     let Some(change) = change else { return Ok(Step::Rest(verdict)) };
     match facts.dossier.fate(&change) {
         Some(Fate::Withheld) => return Ok(Step::Rest(verdict)),
@@ -59,18 +61,29 @@ fn step(facts: &Facts, brief: &Brief) -> Result<Step, Need> {
         }
         Some(Fate::Applied) | None => {}
     }
+    if let Some(until) = not_before.filter(|until| facts.now < *until) {
+        return Ok(Step::Pause(until));
+    }
     // Taking our taint off can harm nothing, so it waits for nothing.
     if facts.is_for(Purpose::Write) || change == Change::Restore {
         if !change.is_on_the_node() {
             facts.fresh_node()?;
         }
-        let terms = Terms::of(facts, change, verdict.reason, risk);
-        return Ok(match is_wanted && has_consent(&terms.change, risk) {
-            true => Step::Write(Warrant::issue(terms)),
-            false => Step::Withhold(Box::new(terms)),
+        let terms = |change| Terms::of(facts, brief, change, verdict.reason, risk);
+        return Ok(match is_wanted && has_consent(&change, risk) {
+            true => Step::Write(Warrant::issue(terms(first_round(change)))),
+            false => Step::Withhold(Box::new(terms(change))),
         });
     }
     step(&facts.for_purpose(Purpose::Write), brief)
+}
+
+/// The rest are judged again once these have gone.
+fn first_round(change: Change) -> Change {
+    match change {
+        Change::Evict(_) => change.slice(0..PODS_IN_A_ROUND),
+        _ => change.slice(0..CLAIMS_IN_A_ROUND),
+    }
 }
 
 /// An operator's sweep changes nothing on the strength of an absence, unless EC2 shows that it sees the cluster.
@@ -94,21 +107,31 @@ pub fn objection_to(known: &Known, policy: &Policy, now: Timestamp) -> Option<Fa
 fn with_preliminaries(facts: &Facts, brief: &Brief, ruling: Ruling) -> Result<Ruling, Need> {
     let is_preview = brief.consent.is_preview();
     if is_preview && matches!(ruling.verdict.reason, Reason::Releasing { .. }) {
-        claims(facts).map(drop)?;
+        claims(facts, brief).map(drop)?;
     }
     Ok(match ruling.change {
         Some(Change::Release) => before_release(facts, brief, ruling)?,
         // One yes covers the stop and the release that follows, so the pods are shown with it.
         Some(Change::Stop(_)) if is_preview && may_release(facts) => before_release(facts, brief, ruling)?,
-        // `prune` rests on a free address, which is no proof on which to delete data.
-        Some(Change::Delete) if brief.order.is_none() => before_delete(facts, ruling, is_preview)?,
+        Some(Change::Delete) => before_delete(facts, brief, ruling)?,
         _ => ruling,
     })
 }
 
 /// For reports: what becomes of a Node's claims, as far as the run has looked.
-pub fn claims_of(name: &str, known: &Known, policy: &Policy, now: Timestamp) -> Claims {
-    claims(&Facts::new(known, known.dossier(name), policy, now, Purpose::Verdict)).unwrap_or(Ok(Vec::new()))
+pub fn claims_of(name: &str, brief: &Brief, known: &Known, policy: &Policy, now: Timestamp) -> Claims {
+    claims(&Facts::new(known, known.dossier(name), policy, now, Purpose::Verdict), brief).unwrap_or(Ok(Vec::new()))
+}
+
+/// For reports: what the eviction of a Node left undone.
+pub fn shortfall_of<'a>(
+    name: &str,
+    brief: &Brief,
+    known: &'a Known,
+    policy: &'a Policy,
+    now: Timestamp,
+) -> Option<Shortfall<'a>> {
+    shortfall(&Facts::new(known, known.dossier(name), policy, now, Purpose::Verdict), brief)
 }
 
 fn ruling(facts: &Facts, brief: &Brief) -> Result<Ruling, Need> {

@@ -45,11 +45,13 @@ pub(super) struct Ruling {
     pub verdict: Verdict,
     pub change: Option<Change>,
     pub risk: Option<Risk>,
+    /// A short pause before the change, which is made whatever the run may wait.
+    pub not_before: Option<Timestamp>,
 }
 
 impl From<Reason> for Ruling {
     fn from(reason: Reason) -> Self {
-        Self { verdict: reason.into(), change: None, risk: None }
+        Self { verdict: reason.into(), change: None, risk: None, not_before: None }
     }
 }
 
@@ -64,6 +66,10 @@ impl Ruling {
 
     pub fn making(self, change: impl Into<Option<Change>>) -> Self {
         Self { change: change.into(), ..self }
+    }
+
+    pub fn not_before(self, not_before: Option<Timestamp>) -> Self {
+        Self { not_before, ..self }
     }
 
     pub fn at_risk(self, risk: Option<Risk>) -> Self {

@@ -4,11 +4,13 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 
+use super::brief::Brief;
 use super::consent::Risk;
 use super::facts::{Facts, evidence_of};
 use super::reason::Reason;
 use super::rules::claims::{Claims, claims};
-use crate::model::{Change, Evidence, Lease, Node, Object, Pod};
+use super::rules::eviction::ANSWER_TIME;
+use crate::model::{Change, Evidence, Lease, Node, Pod, later};
 
 #[derive(Clone, Debug)]
 pub struct Warrant(Rc<Terms>);
@@ -20,6 +22,7 @@ pub struct Terms {
     pub node: Rc<Node>,
     /// Those of an eviction, as they were judged. A kubelet that takes one up changes its resourceVersion.
     pub pods: Vec<Pod>,
+    pub pods_listed: Option<Timestamp>,
     pub reason: Reason,
     pub risk: Option<Risk>,
     pub evidence: Option<Evidence>,
@@ -29,14 +32,20 @@ pub struct Terms {
     pub issued: Timestamp,
     /// From then on a fact behind it is stale, and the write must not be sent.
     pub expires: Timestamp,
+    /// A taint waits behind it, so an answer is not awaited for longer.
+    pub answer_by: Option<Timestamp>,
 }
 
 impl Terms {
-    pub(super) fn of(facts: &Facts, change: Change, reason: Reason, risk: Option<Risk>) -> Self {
-        let claims = (change == Change::Delete).then(|| claims(facts).ok()).flatten();
-        let listed = facts.dossier.pods.iter().flat_map(|pods| &pods.fact);
+    pub(super) fn of(facts: &Facts, brief: &Brief, change: Change, reason: Reason, risk: Option<Risk>) -> Self {
+        let claims = (change == Change::Delete).then(|| claims(facts, brief).ok()).flatten();
+        let workload = facts.dossier.workload();
+        let list = workload.pods.as_ref().filter(|_| matches!(change, Change::Evict(_)));
+        let (listed, objects) = (list.iter().flat_map(|pods| &pods.fact), change.objects());
         Self {
-            pods: listed.filter(|pod| change.objects().contains(&pod.object)).cloned().collect(),
+            pods: listed.filter(|pod| objects.contains(&&pod.object)).cloned().collect(),
+            pods_listed: list.map(|pods| pods.asked),
+            answer_by: list.and(workload.eviction_began).map(|began| later(began, ANSWER_TIME)),
             claims: claims.unwrap_or(Ok(Vec::new())),
             change,
             node: facts.dossier.node.fact.clone(),
@@ -55,10 +64,18 @@ impl Warrant {
         Self(Rc::new(terms))
     }
 
-    /// For the books, when only these of an eviction's pods went.
-    pub fn narrowed_to(&self, deleted: &[Object]) -> Self {
-        let pods = self.change.objects().iter().filter(|pod| deleted.contains(pod)).cloned().collect();
-        Self(Rc::new(Terms { change: Change::Evict(pods), ..Terms::clone(self) }))
+    /// A warrant for each of its pods or claims, or else itself.
+    pub fn parts(&self) -> Vec<Self> {
+        let part = |index| {
+            let change = self.change.slice(index..index + 1);
+            let pods = self.pods.iter().filter(|pod| change.objects().contains(&&pod.object)).cloned().collect();
+            Self(Rc::new(Terms { change, pods, ..Terms::clone(self) }))
+        };
+        if self.change.is_preliminary() {
+            (0..self.change.objects().len()).map(part).collect()
+        } else {
+            vec![self.clone()]
+        }
     }
 }
 

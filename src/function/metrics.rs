@@ -15,7 +15,7 @@ pub fn embedded(report: &Report, credential_expiry: Option<Timestamp>, function:
     let count = |name, value: usize| (name, "Count", json!(value));
     let is_sweep = report.trigger == "sweep";
     let mut metrics = Vec::new();
-    if is_sweep || report.deleted + report.released > 0 {
+    if is_sweep || report.deleted + report.released + report.follow_up_count > 0 {
         metrics.extend([count("NodesDeleted", report.deleted), count("NodesReleased", report.released)]);
         metrics.push(count("FollowUps", report.follow_up_count));
     }

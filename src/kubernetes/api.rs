@@ -13,8 +13,7 @@ use super::errors::{ApiError, Blame, Recourse};
 use super::throttle::Throttle;
 use super::{Call, Loader};
 use crate::failure::{Failure, Kind};
-use crate::net::{BodyError, read_body};
-use crate::net::{Deadline, with_retries};
+use crate::net::{BodyError, Deadline, read_body, with_retries};
 
 const LONGEST_RETRY_AFTER: u64 = 60;
 /// With one request in ten refused, one in a million fails this often.
@@ -118,7 +117,7 @@ impl Api {
             }
             let was_refused = !own_pause.is_zero();
             if call.send_by.is_some_and(Deadline::has_passed) || was_refused && call.is_sent_once {
-                return Err(blame.throttled(Recourse::NotSent));
+                return Err(if pause.is_zero() { blame.too_late() } else { blame.throttled(Recourse::NotSent) });
             }
             match self.exchange(connection, call, deadline).await? {
                 Ok(reply) => return Ok(reply),
@@ -193,5 +192,37 @@ impl Api {
             *slot = Some(Rc::new(failed.reopen()?));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::IgnoredAny;
+
+    use super::*;
+    use crate::kubernetes::{Kubernetes, Venue};
+    use crate::settings::KubeconfigSource;
+
+    #[tokio::test]
+    async fn a_write_that_has_gone_stale_is_not_sent_and_blames_no_throttling() {
+        #[allow(deprecated, reason = "as in main")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let kubeconfig = "{clusters: [{name: c, cluster: {server: 'http://127.0.0.1:1'}}], current-context: c, \
+            contexts: [{name: c, context: {cluster: c, user: c}}], users: [{name: c, user: {token: t}}]}";
+        std::fs::write(&file, kubeconfig).unwrap();
+        let (source, aws) =
+            (KubeconfigSource::Files(file.display().to_string()), Err(Failure::new(Kind::AwsCredentials, "", "")));
+        let api = Api::new(Loader { source, context: None, venue: Venue::Workstation, aws });
+        let call = Kubernetes::read_call("n").send_by(Deadline::after(Duration::ZERO));
+
+        let error = api.call_once::<IgnoredAny>(&call, Deadline::after(Duration::from_secs(60))).await.unwrap_err();
+
+        assert_eq!(
+            (error.recourse, error.failure.kind),
+            (Recourse::NotSent, Kind::KubernetesUnavailable),
+            "{}",
+            error.failure
+        );
     }
 }

@@ -17,7 +17,7 @@ use crate::decide::Warrant;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Claim, Lease, Node, Object, Pod, Volume};
 use crate::net::Deadline;
-use crate::reaper::{Cluster, Written};
+use crate::reaper::{Cluster, Freshness, Written};
 use crate::report::Notice;
 
 pub const COMPONENT: &str = "ec2-node-reaper";
@@ -92,24 +92,24 @@ impl Cluster for Kubernetes {
         Ok(self.api.get(&call, deadline).await?.map_or(Lease::Missing, |StoredLease(lease)| lease))
     }
 
-    async fn pods(&self, node: &str, deadline: Deadline) -> Result<Vec<Pod>, Failure> {
-        workload::pods(&self.api, node, deadline).await
+    async fn pods(&self, node: &str, freshness: Freshness, deadline: Deadline) -> Result<Vec<Pod>, Failure> {
+        workload::pods(&self.api, node, freshness, deadline).await
     }
 
     async fn volumes(&self, deadline: Deadline) -> Result<Vec<Volume>, Failure> {
         workload::volumes(&self.api, deadline).await
     }
 
-    async fn claims(&self, wanted: &[Object], deadline: Deadline) -> Result<Vec<Claim>, Failure> {
-        workload::claims(&self.api, wanted, deadline).await
+    async fn claim(&self, wanted: &Object, deadline: Deadline) -> Result<Option<Claim>, Failure> {
+        workload::claim(&self.api, wanted, deadline).await
     }
 
     async fn write(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written {
         let (node, change) = (&warrant.node, &warrant.change);
         let call = match (change, patch::body(warrant)) {
-            (Change::Evict(_), _) => return workload::evict(&self.api, &warrant.pods, send_by).await,
-            (Change::DeleteClaim(claim), _) => {
-                return workload::delete_claim(&self.api, claim, send_by, deadline).await;
+            (Change::Evict(_), _) => return workload::delete_pod(&self.api, &warrant.pods[0], send_by, deadline).await,
+            (Change::DeleteClaims(claims), _) => {
+                return workload::delete_claim(&self.api, &claims[0], send_by, deadline).await;
             }
             (Change::Delete, _) => Self::delete_call(node),
             (_, Some(patch)) => Self::patch_call(&node.name, change.name(), patch),
@@ -121,13 +121,7 @@ impl Cluster for Kubernetes {
                 Written::Applied(None)
             }
             Ok(WriteReply::Status(_)) => Written::Outdated,
-            Err(error) => match error.recourse {
-                Recourse::NotFound => Written::Gone,
-                Recourse::Conflict => Written::Outdated,
-                Recourse::NotSent => Written::Postponed(error.failure),
-                Recourse::Transient | Recourse::TooLarge => Written::Interrupted(error.failure),
-                Recourse::Permanent | Recourse::Expired => Written::Refused(error.failure),
-            },
+            Err(error) => error.into(),
         }
     }
 

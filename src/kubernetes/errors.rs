@@ -7,6 +7,7 @@ use kube::core::Status;
 use super::certificates::handshake_fix;
 use super::connection::Connection;
 use crate::failure::{Failure, Kind, root_cause};
+use crate::reaper::Written;
 use crate::text::excerpt;
 
 #[derive(Debug)]
@@ -23,12 +24,25 @@ pub enum Recourse {
     Conflict,
     /// The list's continue token is too old.
     Expired,
-    /// Never sent, because its verdict went stale while we backed off.
+    /// Never sent, because its verdict went stale first.
     NotSent,
     /// The reply is over our limit.
     TooLarge,
     Transient,
     Permanent,
+}
+
+/// For a write that was sent at most once.
+impl From<ApiError> for Written {
+    fn from(ApiError { recourse, failure }: ApiError) -> Self {
+        match recourse {
+            Recourse::NotFound => Self::Gone,
+            Recourse::Conflict => Self::Outdated,
+            Recourse::NotSent => Self::Postponed(failure),
+            Recourse::Transient | Recourse::TooLarge => Self::Interrupted(failure),
+            Recourse::Permanent | Recourse::Expired => Self::Refused(failure),
+        }
+    }
 }
 
 impl From<Failure> for ApiError {
@@ -72,6 +86,14 @@ impl Blame<'_> {
         let fix =
             "The next sweep tries again; if this lasts, check the API server's load and its priority and fairness";
         self.error(recourse, Kind::KubernetesThrottled, "is shedding load (429)", fix)
+    }
+
+    pub fn too_late(&self) -> ApiError {
+        let (what, fix) = (
+            "had answered so slowly that our facts went stale before the request was sent",
+            "The next sweep tries again; if this lasts, check the API server and etcd",
+        );
+        self.error(Recourse::NotSent, Kind::KubernetesUnavailable, what, fix)
     }
 
     pub fn transport(&self, error: &kube::Error) -> ApiError {

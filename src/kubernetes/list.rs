@@ -12,6 +12,7 @@ use super::errors::Recourse;
 use crate::failure::{Failure, Kind};
 use crate::model::Weight;
 use crate::net::Deadline;
+use crate::reaper::Freshness;
 
 const PAGE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
 /// A page that is too large is asked for again, this much smaller.
@@ -28,6 +29,7 @@ pub struct Listing {
     field_selector: Option<String>,
     page_limit: Option<usize>,
     most_items: usize,
+    freshness: Freshness,
 }
 
 /// Requiring `items` keeps an unrelated JSON reply from passing as an empty list.
@@ -46,7 +48,14 @@ struct PageMetadata {
 impl Listing {
     pub fn of<K: Resource<DynamicType = ()>>(namespace: Option<&str>, purpose: &str) -> Self {
         let collection = collection::<K>(namespace);
-        Self { collection, purpose: purpose.into(), field_selector: None, page_limit: None, most_items: 100_000 }
+        Self {
+            collection,
+            purpose: purpose.into(),
+            field_selector: None,
+            page_limit: None,
+            most_items: 100_000,
+            freshness: Freshness::Current,
+        }
     }
 
     /// 250 Nodes take about 3 MiB, and Kubernetes supports 5,000.
@@ -62,9 +71,16 @@ impl Listing {
         Self { field_selector: Some(field_selector), ..self }
     }
 
+    pub fn with_freshness(self, freshness: Freshness) -> Self {
+        Self { freshness, ..self }
+    }
+
+    /// The API server's cache does not page, so a list that is too large for one reply goes to etcd after all.
     fn page(&self, size: u32, next: &str) -> Call {
+        let is_cached = self.freshness == Freshness::Cached && size == PAGE_SIZE && next.is_empty();
         let params = ListParams {
-            limit: Some(size),
+            limit: Some(size).filter(|_| !is_cached),
+            resource_version: is_cached.then(|| "0".into()),
             field_selector: self.field_selector.clone(),
             continue_token: Some(next.to_owned()).filter(|token| !token.is_empty()),
             ..ListParams::default()

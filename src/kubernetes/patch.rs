@@ -11,7 +11,7 @@ pub fn body(warrant: &Warrant) -> Option<Value> {
     let annotate = |annotations: Value| json!({"metadata": {"annotations": annotations}});
     let others_taints = || node.taints.iter().filter(|taint| !taint.is_ours()).collect::<Vec<_>>();
     let mut patch = match &warrant.change {
-        Change::Delete | Change::Stop(_) | Change::Evict(_) | Change::DeleteClaim(_) => return None,
+        Change::Delete | Change::Stop(_) | Change::Evict(_) | Change::DeleteClaims(_) => return None,
         Change::Release => {
             let ours = Taint::ours(warrant.issued);
             json!({"spec": {"taints": node.taints.iter().chain([&ours]).collect::<Vec<_>>()}})

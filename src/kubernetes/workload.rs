@@ -1,9 +1,7 @@
 //! Pods, volumes and claims: read lean, and deleted only by uid.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{
     NodeSelectorRequirement, PersistentVolume, PersistentVolumeClaim, Pod as FullPod, Toleration, VolumeNodeAffinity,
 };
@@ -11,22 +9,19 @@ use kube::Resource;
 use kube::core::params::{DeleteParams, GetParams, Preconditions};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use super::call::collection;
-use super::errors::{ApiError, Recourse};
 use super::list::Listing;
 use super::{Api, Call};
 use crate::failure::{Failure, Kind};
 use crate::model::{Claim, Object, Pin, Pod, Taint, Volume, keys};
 use crate::net::Deadline;
-use crate::reaper::Written;
+use crate::reaper::{Freshness, Written};
+use crate::settings::is_dns_name;
 
-/// With the list of pods, these two are all that an eviction may cost the taint behind it.
-const EVICTION_TIME: Duration = Duration::from_millis(1500);
-/// A controller whose cache still had a deleted pod when the taint came would evict its replacement, by name.
-const CACHE_LAG: Duration = Duration::from_millis(500);
-const DELETES_AT_ONCE: usize = 4;
+/// With claims, on one Node. Kubernetes supports 110 pods of any kind.
+const MOST_PODS: usize = 250;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,6 +31,7 @@ struct Metadata {
     uid: String,
     resource_version: String,
     deletion_timestamp: Option<IgnoredAny>,
+    deletion_grace_period_seconds: Option<i64>,
     labels: Labels,
     annotations: Annotations,
     owner_references: Vec<Owner>,
@@ -91,10 +87,11 @@ struct ClaimSpec {
     volume_name: String,
 }
 
-pub async fn pods(api: &Api, node: &str, deadline: Deadline) -> Result<Vec<Pod>, Failure> {
+pub async fn pods(api: &Api, node: &str, freshness: Freshness, deadline: Deadline) -> Result<Vec<Pod>, Failure> {
     let read = |Wire { metadata, spec }: Wire<PodSpec>| {
-        (spec.node_name == node).then(|| Pod {
-            uses_a_claim: spec.volumes.iter().any(|volume| volume.contains_key("persistentVolumeClaim")),
+        let uses_a_claim = spec.volumes.iter().any(|volume| volume.contains_key("persistentVolumeClaim"));
+        // Only a finalizer keeps a pod that was deleted by force.
+        (spec.node_name == node && uses_a_claim && metadata.deletion_grace_period_seconds != Some(0)).then(|| Pod {
             tolerates_our_taint: spec.tolerations.iter().any(tolerates_our_taint),
             belongs_to_the_node: metadata.annotations.mirror.is_some()
                 || metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),
@@ -102,16 +99,23 @@ pub async fn pods(api: &Api, node: &str, deadline: Deadline) -> Result<Vec<Pod>,
             object: metadata.object(),
         })
     };
+    let purpose = format!("list the pods of {node}");
     // A Node's name is a DNS name, so it cannot add to the selector.
     let listing =
-        Listing::of::<FullPod>(None, &format!("list the pods of {node}")).matching(format!("spec.nodeName={node}"));
-    let list = tokio::time::timeout(deadline.remaining(), api.list(&listing, read, deadline.doubled())).await;
-    list.unwrap_or_else(|_| Err(too_slow(&format!("list the pods of {node}"))))
+        Listing::of::<FullPod>(None, &purpose).matching(format!("spec.nodeName={node}")).with_freshness(freshness);
+    let list = timeout(deadline.remaining(), api.list(&listing, read, deadline.doubled().doubled())).await;
+    match list.unwrap_or_else(|_| Err(too_slow(&purpose)))? {
+        pods if pods.len() > MOST_PODS => Err(Failure::new(
+            Kind::KubernetesBadReply,
+            format!("Node {node} has {} pods with claims, and we evict at most {MOST_PODS}", pods.len()),
+            "The volumes still move, more slowly; spread such pods over more Nodes",
+        )),
+        pods => Ok(pods),
+    }
 }
 
 fn too_slow(purpose: &str) -> Failure {
-    let cause =
-        format!("Kubernetes, asked to {purpose}, took too long, so the release went ahead without the eviction");
+    let cause = format!("Kubernetes, asked to {purpose}, took too long");
     Failure::new(Kind::KubernetesUnavailable, cause, "The volumes still move, more slowly; check the API server's load")
 }
 
@@ -137,78 +141,54 @@ pub async fn volumes(api: &Api, deadline: Deadline) -> Result<Vec<Volume>, Failu
             .collect();
         let could_be_pinned = !terms.is_empty() && terms.iter().all(|term| !term.is_empty());
         let claim = spec.claim_ref?.object();
-        (could_be_pinned && !claim.uid.is_empty()).then_some(Volume { name: metadata.name, claim, terms })
+        // The API server takes any text for a claimRef.
+        let could_exist = !claim.uid.is_empty() && is_dns_name(&claim.namespace) && is_dns_name(&claim.name);
+        (could_be_pinned && could_exist).then_some(Volume { name: metadata.name, claim, terms })
     };
     api.list(&Listing::of::<PersistentVolume>(None, "list PersistentVolumes"), read, deadline).await
 }
 
-/// Those that exist.
-pub async fn claims(api: &Api, wanted: &[Object], deadline: Deadline) -> Result<Vec<Claim>, Failure> {
-    let mut claims = Vec::new();
-    for object in wanted.iter().filter(|object| crate::settings::is_dns_name(&object.namespace)) {
-        let place = collection::<PersistentVolumeClaim>(Some(&object.namespace));
-        let call = Call::about(&object.name, format!("read the claim {object}"), |name| {
-            place.get(name, &GetParams::default())
-        });
-        claims.extend(api.get(&call, deadline).await?.map(|Wire { metadata, spec }: Wire<ClaimSpec>| Claim {
-            resource_version: metadata.resource_version.clone(),
-            volume: spec.volume_name,
-            disposable: metadata.labels.disposable.as_deref() == Some("true"),
-            deleting: metadata.deletion_timestamp.is_some(),
-            object: metadata.object(),
-        }));
-    }
-    Ok(claims)
+pub async fn claim(api: &Api, object: &Object, deadline: Deadline) -> Result<Option<Claim>, Failure> {
+    let place = collection::<PersistentVolumeClaim>(Some(&object.namespace));
+    let call =
+        Call::about(&object.name, format!("read the claim {object}"), |name| place.get(name, &GetParams::default()));
+    Ok(api.get(&call, deadline).await?.map(|Wire { metadata, spec }: Wire<ClaimSpec>| Claim {
+        resource_version: metadata.resource_version.clone(),
+        volume: spec.volume_name,
+        disposable: metadata.labels.disposable.as_deref() == Some("true"),
+        deleting: metadata.deletion_timestamp.is_some(),
+        belongs_to_a_pod: metadata.owner_references.iter().any(|owner| owner.kind == "Pod"),
+        object: metadata.object(),
+    }))
 }
 
-/// Its preconditions make it safe to repeat, until `send_by`.
-async fn delete<K: Resource<DynamicType = ()>>(
-    api: &Api,
-    object: &Object,
-    params: DeleteParams,
-    (send_by, deadline): (Deadline, Deadline),
-) -> Result<IgnoredAny, ApiError> {
-    let purpose = format!("delete the {} {object}", K::kind(&()));
-    let call =
-        Call::about(&object.name, purpose, |name| collection::<K>(Some(&object.namespace)).delete(name, &params));
-    api.call(&call.send_by(send_by), deadline).await
+/// It holds only for the object as it was judged.
+fn delete_call<K: Resource<DynamicType = ()>>(object: &Object, resource_version: &str, params: DeleteParams) -> Call {
+    let judged = Preconditions { uid: Some(object.uid.clone()), resource_version: Some(resource_version.into()) };
+    let (purpose, params) = (format!("delete the {} {object}", K::kind(&())), params.preconditions(judged));
+    Call::about(&object.name, purpose, |name| collection::<K>(Some(&object.namespace)).delete(name, &params))
+        .sent_once()
+}
+
+/// A delete answers with the object or with a Status. Anything else is not the API server's answer.
+#[derive(Deserialize)]
+struct Deleted {
+    #[serde(rename = "kind")]
+    _kind: IgnoredAny,
+}
+
+async fn send(api: &Api, call: Call, deadline: Deadline) -> Written {
+    api.call_once(&call, deadline).await.map_or_else(Written::from, |_: Deleted| Written::AppliedElsewhere)
 }
 
 pub async fn delete_claim(api: &Api, claim: &Claim, send_by: Deadline, deadline: Deadline) -> Written {
-    let judged =
-        Preconditions { uid: Some(claim.object.uid.clone()), resource_version: Some(claim.resource_version.clone()) };
-    let params = DeleteParams::default().preconditions(judged);
-    match delete::<PersistentVolumeClaim>(api, &claim.object, params, (send_by, deadline)).await {
-        Ok(_) | Err(ApiError { recourse: Recourse::NotFound, .. }) => Written::AppliedElsewhere,
-        Err(ApiError { recourse: Recourse::Conflict, .. }) => Written::Outdated,
-        Err(ApiError { recourse: Recourse::NotSent, failure }) => Written::Postponed(failure),
-        Err(error) => Written::Refused(error.failure),
-    }
+    let call = delete_call::<PersistentVolumeClaim>(&claim.object, &claim.resource_version, DeleteParams::default());
+    send(api, call.send_by(send_by), deadline).await
 }
 
-/// A pod that is gone needs no more. One that has changed may be running again, and must be judged afresh.
-pub async fn evict(api: &Api, pods: &[Pod], send_by: Deadline) -> Written {
-    let limit = Deadline::after(EVICTION_TIME);
-    let deletes = pods.iter().map(async |Pod { object, resource_version, .. }| {
-        let judged = Preconditions { uid: Some(object.uid.clone()), resource_version: Some(resource_version.clone()) };
-        let params = DeleteParams::default().grace_period(0).preconditions(judged);
-        match delete::<FullPod>(api, object, params, (send_by, limit.doubled())).await {
-            Ok(_) | Err(ApiError { recourse: Recourse::NotFound, .. }) => Ok(Some(object.clone())),
-            Err(ApiError { recourse: Recourse::Conflict, .. }) => Ok(None),
-            Err(error) => Err(error.failure),
-        }
-    });
-    let in_time = stream::iter(deletes).buffer_unordered(DELETES_AT_ONCE).take_until(sleep(EVICTION_TIME));
-    let results: Vec<Result<_, Failure>> = in_time.collect().await;
-    let deleted: Vec<_> = results.iter().flatten().flatten().cloned().collect();
-    let unanswered = (results.len() < pods.len()).then(|| too_slow("delete pods"));
-    let written = match results.into_iter().find_map(Result::err).or(unanswered) {
-        Some(failure) if deleted.is_empty() => Written::Refused(failure),
-        Some(failure) => Written::Partly(deleted, Box::new(Written::Refused(failure))),
-        None if deleted.is_empty() => return Written::Outdated,
-        None if deleted.len() < pods.len() => Written::Partly(deleted, Box::new(Written::Outdated)),
-        None => Written::AppliedElsewhere,
-    };
-    sleep(CACHE_LAG).await;
-    written
+/// Its one attempt may take all the time that there is.
+pub async fn delete_pod(api: &Api, pod: &Pod, send_by: Deadline, deadline: Deadline) -> Written {
+    let call = delete_call::<FullPod>(&pod.object, &pod.resource_version, DeleteParams::default().grace_period(0));
+    let written = timeout(deadline.remaining(), send(api, call.send_by(send_by), deadline.doubled().doubled())).await;
+    written.unwrap_or_else(|_| Written::Interrupted(too_slow(&format!("delete the Pod {}", pod.object))))
 }

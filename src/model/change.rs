@@ -1,6 +1,7 @@
 //! Every write that we can make.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::{Claim, Instance, Mismatch, Node, Object, Source};
 
@@ -29,7 +30,7 @@ pub enum Change {
     /// Delete these pods with no grace.
     Evict(Vec<Object>),
     #[strum(serialize = "delete-claim")]
-    DeleteClaim(Claim),
+    DeleteClaims(Vec<Claim>),
 }
 
 impl Change {
@@ -40,20 +41,30 @@ impl Change {
 
     /// The API server itself then refuses it if the Node has changed.
     pub fn is_on_the_node(&self) -> bool {
-        !matches!(self, Self::Stop(_) | Self::Evict(_) | Self::DeleteClaim(_))
+        !matches!(self, Self::Stop(_) | Self::Evict(_) | Self::DeleteClaims(_))
     }
 
     /// It is made just before another change, as a part of it.
     pub fn is_preliminary(&self) -> bool {
-        matches!(self, Self::Evict(_) | Self::DeleteClaim(_))
+        matches!(self, Self::Evict(_) | Self::DeleteClaims(_))
     }
 
-    /// The pods or the claim that it deletes.
-    pub fn objects(&self) -> &[Object] {
+    /// The pods or the claims that it deletes.
+    pub fn objects(&self) -> Vec<&Object> {
         match self {
-            Self::Evict(pods) => pods,
-            Self::DeleteClaim(claim) => std::slice::from_ref(&claim.object),
-            _ => &[],
+            Self::Evict(pods) => pods.iter().collect(),
+            Self::DeleteClaims(claims) => claims.iter().map(|claim| &claim.object).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The same, for only some of its pods or claims.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let (start, length) = (range.start, range.len());
+        match self {
+            Self::Evict(pods) => Self::Evict(pods.iter().skip(start).take(length).cloned().collect()),
+            Self::DeleteClaims(claims) => Self::DeleteClaims(claims.iter().skip(start).take(length).cloned().collect()),
+            whole => whole.clone(),
         }
     }
 
@@ -69,7 +80,7 @@ impl Change {
             Self::Adopt(instance) => {
                 node.identity.source() == Some(Source::Annotation) && node.identity.instance() == Some(instance)
             }
-            Self::Stop(_) | Self::Evict(_) | Self::DeleteClaim(_) => false,
+            Self::Stop(_) | Self::Evict(_) | Self::DeleteClaims(_) => false,
             Self::Clean => !node.annotated && !node.has_our_taint(),
             // We do not keep a Node's labels, and setting them twice does no harm.
             Self::Update { provider_id, .. } => {

@@ -16,18 +16,18 @@ impl fmt::Display for Object {
     }
 }
 
+/// One that uses a claim.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub object: Object,
     pub resource_version: String,
-    pub uses_a_claim: bool,
     pub tolerates_our_taint: bool,
     /// A static pod or a DaemonSet's, which cannot move.
     pub belongs_to_the_node: bool,
 }
 
 /// A label that a volume asks of a Node, or the field `metadata.name`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pin {
     pub key: String,
     pub value: String,
@@ -54,4 +54,6 @@ pub struct Claim {
     /// Its owner says that the application rebuilds its data.
     pub disposable: bool,
     pub deleting: bool,
+    /// A generic ephemeral volume's, which Kubernetes deletes with its pod.
+    pub belongs_to_a_pod: bool,
 }

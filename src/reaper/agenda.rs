@@ -28,7 +28,7 @@ pub struct Agenda {
 struct Wait {
     date: Option<Timestamp>,
     /// It joins one poll in this many.
-    poll_factor: Option<u32>,
+    poll_factor: u32,
 }
 
 impl Agenda {
@@ -47,17 +47,13 @@ impl Agenda {
             self.begin_interval(now);
         }
         let date = (due <= self.wait_end).then(|| later(due.max(now), JUST_AFTER));
-        self.insert(task, Wait { date, poll_factor: Some(poll_factor) });
-    }
-
-    pub fn retry_at(&mut self, task: usize, date: Timestamp) {
-        self.insert(task, Wait { date: Some(date), poll_factor: None });
+        self.insert(task, Wait { date, poll_factor });
     }
 
     pub fn stop_waiting(&mut self, now: Timestamp) {
         self.wait_end = self.wait_end.min(now);
-        let polled = self.waiting.iter().filter(|(_, wait)| wait.poll_factor.is_some()).map(|(task, _)| *task);
-        polled.collect::<Vec<_>>().into_iter().for_each(|task| self.remove(task));
+        self.dates.clear();
+        self.waiting.clear();
     }
 
     pub fn next_date(&self) -> Option<Timestamp> {
@@ -70,7 +66,7 @@ impl Agenda {
         if self.next_poll().is_some_and(|poll| poll <= now) {
             self.polls += 1;
             self.begin_interval(now);
-            let joins = |wait: &Wait| wait.poll_factor.is_some_and(|factor| self.polls.is_multiple_of(factor));
+            let joins = |wait: &Wait| self.polls.is_multiple_of(wait.poll_factor);
             due.extend(self.waiting.iter().filter(|(_, wait)| joins(wait)).map(|(task, _)| *task));
         }
         due.iter().for_each(|task| self.remove(*task));

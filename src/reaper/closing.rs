@@ -1,57 +1,118 @@
 //! Closing the books on one Node.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::ledger::Ledger;
 use super::task::Task;
-use crate::decide::{ClaimFate, Known, Policy, Reason, claims_of, evidence_of, undecided};
-use crate::model::Change;
-use crate::report::{Case, follow_ups, left_by};
+use crate::decide::{
+    ClaimFate, Claims, Known, Policy, Reason, Shortfall, Warrant, claims_of, evidence_of, shortfall_of, undecided,
+};
+use crate::failure::{Failure, Kind};
+use crate::model::{Change, Object};
+use crate::report::{Case, follow_ups};
+use crate::text::count;
 
 pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: Timestamp) -> Case {
-    let dossier = known.dossier(&task.name);
-    let deleted = ledger.deletion(&task.name).map(|warrant| &warrant.node);
+    let (name, brief, dossier) = (&task.name, &task.brief, known.dossier(&task.name));
+    let (deletion, doubts, applied) = (ledger.deletion(name), ledger.unconfirmed(dossier), ledger.changes(name));
     // Its name may already be another Node's.
-    let succeeded = deleted.filter(|deleted| deleted.uid != dossier.node.fact.uid);
+    let succeeded = deletion.map(|warrant| &warrant.node).filter(|deleted| deleted.uid != dossier.node.fact.uid);
     let node = succeeded.unwrap_or(&dossier.node.fact).clone();
     let verdict = task.verdict.unwrap_or_else(|| undecided(&node).into());
-    let named = task.brief.interest.is_by_name();
-    let applied: Vec<_> =
-        ledger.entries(&task.name).iter().map(|(warrant, at)| (warrant.change.clone(), *at)).collect();
-    let changes = applied.iter().map(|(change, _)| change).chain(dossier.withheld());
     let planned = dossier.withheld().filter(|change| !change.is_preliminary()).last().cloned();
+
+    let sent_delete = deletion.or(doubts.iter().copied().find(|warrant| warrant.change == Change::Delete));
     let is_due = matches!(
         verdict.reason,
         Reason::Terminated | Reason::Forgotten | Reason::Releasing { .. } | Reason::ClaimsPending { .. }
     );
-    let claims = if is_due { claims_of(&task.name, known, policy, now) } else { Ok(Vec::new()) };
-    let claim_failure = claims.iter().flatten().find_map(|(_, fate)| match fate {
-        ClaimFate::Failed(failure) => Some(failure),
-        _ => None,
-    });
+    let judged = match sent_delete {
+        Some(warrant) => warrant.claims.clone(),
+        None if is_due || planned == Some(Change::Delete) => claims_of(name, brief, known, policy, now),
+        None => Ok(Vec::new()),
+    };
+    let claims = with_what_happened(&judged, &applied, &doubts);
+    let claim_failure =
+        claims.iter().find_map(|(_, fate)| if let ClaimFate::Failed(failure) = fate { Some(failure) } else { None });
+    let claim_failure = claim_failure.or(judged.as_ref().err()).filter(|_| brief.order.is_none()).cloned();
+
+    let deleted_pods = pods_in(applied.iter().map(|(change, _)| change));
+    let unconfirmed_pods = pods_in(doubts.iter().map(|warrant| &warrant.change));
+    let is_released = applied.iter().any(|(change, _)| *change == Change::Release) || planned.is_some();
+    let shortfall = shortfall_of(name, brief, known, policy, now).filter(|_| is_released);
+    let named = brief.interest.is_by_name();
     Case {
-        pods: changes.filter(|change| matches!(change, Change::Evict(_))).flat_map(Change::objects).cloned().collect(),
-        follow_ups: match ledger.deletion(&task.name) {
-            Some(warrant) => left_by(warrant),
-            None if planned == Some(Change::Delete) => follow_ups(&node, &claims),
-            None => Vec::new(),
+        follow_ups: match sent_delete.is_some() || planned == Some(Change::Delete) {
+            true => follow_ups(&node, &judged.map(|_| claims.clone())),
+            false => Vec::new(),
         },
+        eviction_failure: shortfall
+            .and_then(|shortfall| eviction_failure(name, shortfall, &unconfirmed_pods, planned.is_some())),
+        pods: if deleted_pods.is_empty() { pods_in(dossier.withheld()) } else { deleted_pods },
+        unconfirmed_pods,
         evidence: evidence_of(known, &node).cloned(),
         lease: dossier.lease(),
         reason: verdict.reason,
         applied,
         planned,
         risk: task.risk,
-        unconfirmed: ledger.unconfirmed(dossier).map(|warrant| warrant.change.clone()),
+        unconfirmed: sent_delete
+            .filter(|_| deletion.is_none())
+            .or(doubts.last().copied())
+            .map(|warrant| warrant.change.clone()),
         gone: dossier.gone || succeeded.is_some(),
         replaced: dossier.replaced,
         gap: verdict.gap,
         refusal: verdict.refusal,
-        failure: verdict.failure.filter(|_| deleted.is_none()).or(claim_failure.or(claims.as_ref().err()).cloned()),
-        claims: claims.unwrap_or_default(),
+        failure: verdict.failure.filter(|_| deletion.is_none()).or(claim_failure),
+        claims,
         named,
         // The look at Ready Nodes can wait for the next sweep.
         unfinished: task.cut_short && (named || !node.is_ready() || node.has_our_taint()),
         node,
     }
+}
+
+fn pods_in<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Object> {
+    changes.filter(|change| matches!(change, Change::Evict(_))).flat_map(Change::objects).cloned().collect()
+}
+
+/// The ledger has the last word, whatever the verdict became afterwards.
+fn with_what_happened(
+    judged: &Claims,
+    applied: &[(Change, Timestamp)],
+    doubts: &[&Warrant],
+) -> Vec<(Object, ClaimFate)> {
+    let mut claims: BTreeMap<_, _> = judged.iter().flatten().cloned().collect();
+    let unconfirmed = doubts.iter().map(|warrant| (&warrant.change, ClaimFate::Unconfirmed));
+    for (change, fate) in unconfirmed.chain(applied.iter().map(|(change, _)| (change, ClaimFate::Deleted))) {
+        if let Change::DeleteClaims(sent) = change {
+            claims.extend(sent.iter().map(|claim| (claim.object.clone(), fate.clone())));
+        }
+    }
+    claims.into_iter().collect()
+}
+
+fn eviction_failure(
+    name: &str,
+    Shortfall { pods, cause }: Shortfall,
+    unconfirmed: &[Object],
+    is_a_plan: bool,
+) -> Option<Failure> {
+    let left = pods.iter().filter(|pod| !unconfirmed.contains(pod)).count();
+    let what = match left {
+        _ if is_a_plan => return cause.cloned(),
+        0 if pods.is_empty() => "went ahead without the eviction".into(),
+        0 => format!("went ahead with the delete of {} unconfirmed", count(pods.len(), "pod")),
+        _ => format!("went ahead without the eviction of {}", count(left, "pod")),
+    };
+    let out_of_time = Failure::new(
+        Kind::KubernetesUnavailable,
+        "The time for it ran out",
+        "The volumes still move, more slowly; check the API server's load",
+    );
+    let cause = cause.unwrap_or(&out_of_time);
+    Some(Failure { kind: cause.kind, message: format!("The release of Node {name} {what}. {cause}") })
 }

@@ -5,10 +5,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
-use std::mem::take;
+use std::mem::{replace, take};
 use std::rc::Rc;
+use std::time::Duration;
 
-use futures::future::LocalBoxFuture;
+use futures::future::{LocalBoxFuture, join_all};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::{SignedDuration, Timestamp};
@@ -16,13 +17,14 @@ use jiff::{SignedDuration, Timestamp};
 use super::agenda::Agenda;
 use super::crowd::Crowd;
 use super::fetch::{Sources, Stopwatch, batches};
+use super::landing::{kept_changing, land};
 use super::ledger::Ledger;
 use super::ports::{Cloud, Cluster, Written};
 use super::task::Task;
 use crate::decide::{Answer, Fate, Known, Need, Policy, Question, Step, Terms, Verdict, Warrant};
 use crate::decide::{next, unanswered, undecided, urgency};
 use crate::failure::Failure;
-use crate::model::{Seen, later};
+use crate::model::{Change, Seen, later};
 
 /// A parked question waits this long at most for others to join it.
 const LONGEST_PARKING: SignedDuration = SignedDuration::from_secs(2);
@@ -55,7 +57,10 @@ pub struct Flow<'a> {
 
 enum Landing {
     Read(usize, Vec<Seen<Answer>>),
-    Write(usize, Warrant, Seen<Written>),
+    Write(usize, Vec<(Warrant, Seen<Written>)>),
+    /// The end of a pause that a rule asked for.
+    Pause(usize),
+    Retry(usize),
     Batch(Vec<Question>, Vec<Seen<Answer>>),
 }
 
@@ -74,7 +79,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
                 else => break,
             }
             let due = self.agenda.take_due(self.now());
-            due.iter().for_each(|task| self.known.resume(&self.tasks[*task].name));
+            due.iter().for_each(|task| self.known.resume(&self.tasks[*task].name, (self.sources.clock)()));
             self.enqueue(due);
         }
         self.settle_unanswered_writes().await;
@@ -123,9 +128,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
     /// `None` when the Node is gone, or on its way.
     fn step(&mut self, task: usize) -> Option<Step> {
         let Task { name, brief, .. } = &self.tasks[task];
-        if let Some(change) = self.ledger.settle(self.known.dossier(name)) {
-            self.known.attempted(name, change, Fate::Applied);
-        }
+        self.ledger.settle(name, &mut self.known);
         let is_over = self.known.dossier(name).gone || self.ledger.deletion(name).is_some();
         (!is_over).then(|| next(name, brief, &self.known, self.policy, self.now()))
     }
@@ -133,12 +136,16 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
     fn advance(&mut self, task: usize) {
         match self.step(task) {
             None => {}
+            Some(Step::Rest(_)) if self.may_seek_survivors(task) => {
+                self.read(task, [Question::Survivors(self.tasks[task].name.clone())].into());
+            }
             Some(Step::Rest(verdict)) => {
                 self.agenda.look_again(task, verdict.again, self.now());
                 self.tasks[task].rest(verdict);
             }
             Some(Step::Unreadable(failure)) => self.give_up(task, failure),
             Some(_) if self.sources.stop.has_passed() => self.tasks[task].cut_short = true,
+            Some(Step::Pause(until)) => self.after(until.duration_since(self.now()), Landing::Pause(task)),
             Some(Step::Write(warrant)) => self.write(task, warrant),
             Some(Step::Withhold(terms)) => {
                 self.tasks[task].withhold(&terms);
@@ -209,14 +216,28 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
     fn write(&mut self, task: usize, warrant: Warrant) {
         self.tasks[task].verdict = Some(warrant.reason.clone().into());
         if !self.tasks[task].may_write(&warrant.change) {
-            return self.give_up(task, self.tasks[task].kept_changing());
+            return self.give_up(task, kept_changing(&warrant));
         }
-        self.ledger.sending(&warrant);
-        let sources = self.sources;
+        let (sources, parts) = (self.sources, warrant.parts());
+        parts.iter().for_each(|part| self.ledger.sending(part));
         self.call_for_one_node(async move {
-            let written = sources.carry_out(&warrant).await;
-            Landing::Write(task, warrant, written)
+            let written = join_all(parts.iter().map(|part| sources.carry_out(part))).await;
+            Landing::Write(task, parts.into_iter().zip(written).collect())
         });
+    }
+
+    /// Soon after the taint, since Kubernetes itself then begins to remove pods.
+    fn may_seek_survivors(&mut self, task: usize) -> bool {
+        let Task { name, has_sought_survivors, .. } = &mut self.tasks[task];
+        let doubts = self.ledger.unconfirmed(self.known.dossier(name));
+        doubts.iter().any(|warrant| matches!(warrant.change, Change::Evict(_))) && !replace(has_sought_survivors, true)
+    }
+
+    /// A pause takes none of the calls' capacity.
+    fn after(&mut self, pause: SignedDuration, landing: Landing) {
+        // Timers can fire a little early.
+        let pause = pause.max(SignedDuration::ZERO).unsigned_abs() + Duration::from_millis(1);
+        self.flow.calls.push(tokio::time::sleep(pause).map(|()| landing).boxed_local());
     }
 
     fn call_for_one_node(&mut self, call: impl Future<Output = Landing> + 'a) {
@@ -232,9 +253,22 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
                 // At the front, so that a write follows its Lease at once.
                 self.flow.runnable.push_front(task);
             }
-            Landing::Write(task, warrant, written) => {
+            Landing::Write(task, parts) => {
                 self.flow.calls_for_one_node -= 1;
-                self.land_write(task, &warrant, written);
+                let mut retry = None;
+                for (part, written) in parts {
+                    retry = land(&part, written, &mut self.ledger, &mut self.known).map(|cause| (part, cause));
+                }
+                match retry {
+                    Some((warrant, cause)) => self.retry(task, &warrant, cause),
+                    None => self.flow.runnable.push_front(task),
+                }
+            }
+            // A taint is waiting, and must not queue behind other Nodes' evictions.
+            Landing::Pause(task) => self.advance(task),
+            Landing::Retry(task) => {
+                self.known.reread(&self.tasks[task].name);
+                self.flow.runnable.push_front(task);
             }
             Landing::Batch(questions, answers) => {
                 questions.iter().for_each(|question| _ = self.flow.in_batches.remove(question));
@@ -252,37 +286,6 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
         }
     }
 
-    fn land_write(&mut self, task: usize, warrant: &Warrant, written: Seen<Written>) {
-        let (written, when) = written.split();
-        let reading = |node| when.with(Answer::Node(warrant.node.name.clone(), Ok(node)));
-        match written {
-            Written::Applied(node) => {
-                self.ledger.applied(warrant, when.answered);
-                self.known.learn(reading(node));
-                self.conclude(task, warrant, Fate::Applied);
-            }
-            Written::AppliedElsewhere => {
-                self.ledger.applied(warrant, when.answered);
-                self.conclude(task, warrant, Fate::Applied);
-            }
-            Written::Gone => {
-                self.known.learn(reading(None));
-                self.flow.runnable.push_front(task);
-            }
-            Written::Outdated => self.retry(task, warrant, self.tasks[task].kept_changing()),
-            Written::Partly(deleted, rest) => {
-                self.ledger.applied(&warrant.narrowed_to(&deleted), when.answered);
-                self.land_write(task, warrant, when.with(*rest));
-            }
-            Written::Postponed(failure) => self.retry(task, warrant, failure),
-            Written::Interrupted(failure) => {
-                self.ledger.unanswered(warrant, when.answered);
-                self.retry(task, warrant, failure);
-            }
-            Written::Refused(failure) => self.conclude(task, warrant, Fate::Failed(failure)),
-        }
-    }
-
     fn conclude(&mut self, task: usize, terms: &Terms, fate: Fate) {
         self.known.attempted(&terms.node.name, terms.change.clone(), fate);
         self.flow.runnable.push_front(task);
@@ -292,7 +295,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
     fn retry(&mut self, task: usize, warrant: &Warrant, cause: Failure) {
         match self.tasks[task].pause_before_retry() {
             Some(pause) if pause.unsigned_abs() < self.sources.stop.remaining() => {
-                self.agenda.retry_at(task, later(self.now(), pause));
+                self.after(pause, Landing::Retry(task))
             }
             _ => self.conclude(task, warrant, Fate::Failed(cause)),
         }
@@ -304,17 +307,14 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
         task.rest(Verdict { failure: Some(failure), ..last });
     }
 
-    /// One last read of each Node whose write went unanswered, in the time that was kept back.
+    /// One last read of each object whose write went unanswered, in the time that was kept back.
     async fn settle_unanswered_writes(&mut self) {
-        let in_doubt = |task: &usize| self.ledger.unconfirmed(self.known.dossier(&self.tasks[*task].name)).is_some();
-        let tasks: Vec<_> = (0..self.tasks.len()).filter(in_doubt).collect();
-        let questions: Vec<_> = tasks.iter().map(|task| Question::Node(self.tasks[*task].name.clone())).collect();
-        let answers = self.sources.answer(&questions).await;
+        let questions = self.tasks.iter().flat_map(|task| self.ledger.open_questions(self.known.dossier(&task.name)));
+        let answers = self.sources.answer(&questions.collect::<Vec<_>>()).await;
         self.learn(answers);
         for task in &self.tasks {
-            let (dossier, now) = (self.known.dossier(&task.name), (self.sources.clock)());
-            self.ledger.settle(dossier);
-            self.ledger.close(dossier, now);
+            self.ledger.settle(&task.name, &mut self.known);
+            self.ledger.close(self.known.dossier(&task.name), (self.sources.clock)());
         }
     }
 }

@@ -6,15 +6,15 @@ use std::mem::discriminant;
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
-use super::ports::{Cloud, Cluster, Written};
-use crate::decide::{Answer, Question, Warrant};
+use super::ports::{Cloud, Cluster, Freshness, Written};
+use crate::decide::{Answer, LIST_TIME, Question, Warrant};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Details, Instance, Region, Seen};
 use crate::net::Deadline;
 use crate::text::span;
 
-/// For the pods of all Nodes that are due together. No taint may wait long for its eviction.
-const PODS_TIME: std::time::Duration = std::time::Duration::from_millis(2500);
+const SURVIVORS_TIME: std::time::Duration = std::time::Duration::from_secs(10);
+const CLAIM_READS_AT_ONCE: usize = 8;
 
 pub struct Sources<'a, K, E> {
     pub cluster: &'a K,
@@ -49,12 +49,11 @@ impl<K: Cluster, E: Cloud> Sources<'_, K, E> {
     /// Answers every question of one batch.
     pub async fn answer(&self, batch: &[Question]) -> Vec<Seen<Answer>> {
         let (mut instances, mut addresses, mut single) = (Vec::new(), Vec::new(), Vec::new());
-        let pods_by = Deadline::after(PODS_TIME).min(self.deadline);
         for question in batch {
             match question {
                 Question::Instance(instance) => instances.push(instance.clone()),
                 Question::Address(_, address) => addresses.push(*address),
-                _ => single.push(self.timed(self.ask_kubernetes(question, pods_by))),
+                _ => single.push(self.timed(self.ask_kubernetes(question))),
             }
         }
         let Some(region) = batch.first().and_then(region_of) else {
@@ -80,18 +79,21 @@ impl<K: Cluster, E: Cloud> Sources<'_, K, E> {
     }
 
     pub async fn carry_out(&self, warrant: &Warrant) -> Seen<Written> {
-        let left = warrant.expires.duration_since((self.clock)()).max(SignedDuration::ZERO);
-        let send_by = Deadline::after(left.unsigned_abs());
+        let when = |time: Timestamp| {
+            Deadline::after(time.duration_since((self.clock)()).max(SignedDuration::ZERO).unsigned_abs())
+        };
+        let deadline = warrant.answer_by.map(when).into_iter().fold(self.deadline, Deadline::min);
+        let send_by = when(warrant.expires).min(deadline);
         let write = async {
             match warrant.change {
-                Change::Stop(_) => self.cloud.stop(warrant, send_by, self.deadline).await,
-                _ => self.cluster.write(warrant, send_by, self.deadline).await,
+                Change::Stop(_) => self.cloud.stop(warrant, send_by, deadline).await,
+                _ => self.cluster.write(warrant, send_by, deadline).await,
             }
         };
         self.timed(write).await
     }
 
-    async fn ask_kubernetes(&self, question: &Question, pods_by: Deadline) -> Option<Answer> {
+    async fn ask_kubernetes(&self, question: &Question) -> Option<Answer> {
         let Self { cluster, deadline, .. } = *self;
         Some(match question {
             Question::Nodes => Answer::Nodes(cluster.list_nodes(self.stop).await),
@@ -99,10 +101,21 @@ impl<K: Cluster, E: Cloud> Sources<'_, K, E> {
                 Answer::Node(name.clone(), cluster.node(name, deadline).await.map(|node| node.map(Box::new)))
             }
             Question::Lease(name) => Answer::Lease(name.clone(), cluster.lease(name, deadline).await),
-            Question::Pods(name) => Answer::Pods(name.clone(), cluster.pods(name, pods_by).await),
+            Question::Pods(name) => Answer::Pods(
+                name.clone(),
+                cluster.pods(name, Freshness::Cached, deadline.min(Deadline::after(LIST_TIME.unsigned_abs()))).await,
+            ),
+            Question::Survivors(name) => Answer::Survivors(
+                name.clone(),
+                cluster.pods(name, Freshness::Current, deadline.halfway().min(Deadline::after(SURVIVORS_TIME))).await,
+            ),
             Question::Volumes => Answer::Volumes(cluster.volumes(self.stop.halfway()).await),
             Question::Claims(name, wanted) => {
-                Answer::Claims(name.clone(), wanted.clone(), cluster.claims(wanted, deadline).await)
+                let reads = wanted.iter().map(async |object| (object.clone(), cluster.claim(object, deadline).await));
+                Answer::Claims(
+                    name.clone(),
+                    stream::iter(reads).buffer_unordered(CLAIM_READS_AT_ONCE.min(cluster.capacity())).collect().await,
+                )
             }
             Question::Instance(_) | Question::Address(..) => return None,
         })

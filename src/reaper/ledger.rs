@@ -1,78 +1,170 @@
 //! What was sent, and what came of it. The log, the Events, the report and the metrics all read this.
+//!
+//! Each entry is about one object: a Node, an instance, a pod or a claim.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::request::ChangeHook;
-use crate::decide::{Dossier, Warrant};
+use crate::decide::{Dossier, Fate, Known, Question, Removed, Warrant};
 use crate::model::Change;
-use crate::report::{Notice, log};
+use crate::report::{Notice, left_by, log};
+
+type Entries = Vec<(Warrant, Timestamp)>;
 
 pub struct Ledger<'a> {
-    applied: BTreeMap<String, Vec<(Warrant, Timestamp)>>,
+    applied: BTreeMap<String, Entries>,
     /// Sent, with no answer, and when we gave up on one.
-    in_doubt: BTreeMap<String, Vec<(Warrant, Timestamp)>>,
+    in_doubt: BTreeMap<String, Entries>,
+    /// Deleted pods that no Event names yet. A Node's share one.
+    untold: BTreeMap<String, Entries>,
     notices: UnboundedSender<Notice>,
     on_applied: ChangeHook<'a>,
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(notices: UnboundedSender<Notice>, on_applied: ChangeHook<'a>) -> Self {
-        Self { applied: BTreeMap::new(), in_doubt: BTreeMap::new(), notices, on_applied }
+        Self { applied: BTreeMap::new(), in_doubt: BTreeMap::new(), untold: BTreeMap::new(), notices, on_applied }
     }
 
-    /// Comes before the call, so that even a process that is killed leaves a trace of it.
-    pub fn sending(&self, warrant: &Warrant) {
-        log(warrant, false, &format!("Sending {} for Node {}.", warrant.change.name(), warrant.node.name));
+    /// Comes before the call, so that even a process that is killed leaves a trace of it, and of its follow-ups.
+    pub fn sending(&mut self, warrant: &Warrant) {
+        let name = &warrant.node.name;
+        if !is_an_eviction(warrant) {
+            self.tell_of_pods(name);
+        }
+        for follow_up in left_by(warrant) {
+            tracing::info!(node = name, follow_up = follow_up.command, "Once Node {name} is deleted: {follow_up}");
+        }
+        log(warrant, false, &format!("Sending {} for Node {name}.", warrant.change.name()));
     }
 
     pub fn applied(&mut self, warrant: &Warrant, at: Timestamp) {
         let name = &warrant.node.name;
         if let Some(earlier) = self.in_doubt.get_mut(name) {
-            earlier.retain(|(earlier, _)| earlier.change != warrant.change);
+            earlier.retain(|(earlier, _)| !is_the_same_write(earlier, warrant));
         }
-        let notice = Notice::new(warrant, at);
+        let notice = Notice::new(warrant, &warrant.change, at);
         log(warrant, true, &notice.message);
-        (self.on_applied)(&warrant.node, &warrant.change);
-        // The recorder outlives the run, and a lost Event blocks nothing.
-        let _ = self.notices.send(notice);
-        self.applied.entry(name.clone()).or_default().push((warrant.clone(), at));
+        if !is_an_eviction(warrant) || !self.entries(name).iter().any(|(earlier, _)| is_an_eviction(earlier)) {
+            (self.on_applied)(&warrant.node, &warrant.change);
+        }
+        match is_an_eviction(warrant) {
+            true => self.untold.entry(name.clone()).or_default().push((warrant.clone(), at)),
+            false => self.tell(notice),
+        }
+        let entries = self.applied.entry(name.clone()).or_default();
+        entries.insert(entries.partition_point(|(_, earlier)| *earlier <= at), (warrant.clone(), at));
     }
 
     pub fn unanswered(&mut self, warrant: &Warrant, at: Timestamp) {
-        self.in_doubt.entry(warrant.node.name.clone()).or_default().push((warrant.clone(), at));
+        let doubts = self.in_doubt.entry(warrant.node.name.clone()).or_default();
+        doubts.retain(|(earlier, _)| !is_the_same_write(earlier, warrant));
+        doubts.push((warrant.clone(), at));
     }
 
-    /// Books an unanswered write that the Node now shows, and returns its change.
-    pub fn settle(&mut self, dossier: &Dossier) -> Option<Change> {
-        let node = &*dossier.node.fact;
-        let shows = |warrant: &Warrant| warrant.change.shows_on(&warrant.node, (!dossier.gone).then_some(node));
-        let (warrant, at) = self.in_doubt.get(&node.name)?.iter().find(|(warrant, _)| shows(warrant))?.clone();
-        self.applied(&warrant, at);
-        Some(warrant.change.clone())
+    /// An object that turns out to be gone counts as our doing only if an earlier delete of ours went unanswered.
+    pub fn claim_credit(&mut self, warrant: &Warrant) -> bool {
+        let earlier = self.doubts(&warrant.node.name).iter().find(|(earlier, _)| is_the_same_write(earlier, warrant));
+        earlier.cloned().map(|(earlier, at)| self.applied(&earlier, at)).is_some()
     }
 
-    /// An unanswered write after which the Node has not been read.
-    pub fn unconfirmed(&self, dossier: &Dossier) -> Option<&Warrant> {
-        let (warrant, at) = self.in_doubt.get(&dossier.node.fact.name)?.last()?;
-        (!dossier.gone && dossier.node.asked < *at).then_some(warrant)
-    }
-
-    /// Books the writes that stay in doubt.
-    pub fn close(&self, dossier: &Dossier, now: Timestamp) {
-        if let Some(notice) = self.unconfirmed(dossier).map(|warrant| Notice::unconfirmed(warrant, now)) {
-            tracing::warn!(node = notice.node, uid = notice.uid, "{}", notice.message);
-            let _ = self.notices.send(notice);
+    /// Books each unanswered write that a later reading shows.
+    pub fn settle(&mut self, name: &str, known: &mut Known) {
+        let dossier = known.dossier(name);
+        let shown = self.doubts(name).iter().filter(|(warrant, at)| shows(dossier, warrant, *at) == Some(true));
+        for (warrant, at) in shown.cloned().collect::<Vec<_>>() {
+            self.applied(&warrant, at);
+            match warrant.change.is_preliminary() {
+                true => known.tried_to_remove(name, &warrant.change, Removed::ByUs, at),
+                false => known.attempted(name, warrant.change.clone(), Fate::Applied),
+            }
         }
     }
 
-    pub fn entries(&self, name: &str) -> &[(Warrant, Timestamp)] {
-        self.applied.get(name).map_or(&[], Vec::as_slice)
+    /// The unanswered writes whose objects have not been read since.
+    pub fn unconfirmed(&self, dossier: &Dossier) -> Vec<&Warrant> {
+        let doubts = self.doubts(&dossier.node.fact.name).iter();
+        doubts.filter(|(warrant, at)| shows(dossier, warrant, *at).is_none()).map(|(warrant, _)| warrant).collect()
+    }
+
+    /// What would settle those.
+    pub fn open_questions(&self, dossier: &Dossier) -> BTreeSet<Question> {
+        let name = || dossier.node.fact.name.clone();
+        let question = |warrant: &Warrant| match &warrant.change {
+            Change::Evict(_) => Question::Survivors(name()),
+            Change::DeleteClaims(claims) => {
+                Question::Claims(name(), claims.iter().map(|claim| claim.object.clone()).collect())
+            }
+            _ => Question::Node(name()),
+        };
+        self.unconfirmed(dossier).into_iter().map(question).collect()
+    }
+
+    /// Books the writes that stay in doubt.
+    pub fn close(&mut self, dossier: &Dossier, now: Timestamp) {
+        self.tell_of_pods(&dossier.node.fact.name);
+        for notice in self.unconfirmed(dossier).into_iter().map(|warrant| Notice::unconfirmed(warrant, now)) {
+            tracing::warn!(node = notice.node, uid = notice.uid, "{}", notice.message);
+            self.tell(notice);
+        }
+    }
+
+    /// The pods of one list make one eviction.
+    pub fn changes(&self, name: &str) -> Vec<(Change, Timestamp)> {
+        let together =
+            self.entries(name).chunk_by(|(a, _), (b, _)| a.pods_listed.is_some() && a.pods_listed == b.pods_listed);
+        together.map(|entries| (joined(entries), entries[0].1)).collect()
     }
 
     pub fn deletion(&self, name: &str) -> Option<&Warrant> {
         self.entries(name).iter().map(|(warrant, _)| warrant).find(|warrant| warrant.change == Change::Delete)
     }
+
+    fn entries(&self, name: &str) -> &[(Warrant, Timestamp)] {
+        self.applied.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    fn doubts(&self, name: &str) -> &[(Warrant, Timestamp)] {
+        self.in_doubt.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    fn tell_of_pods(&mut self, name: &str) {
+        if let Some(entries) = self.untold.remove(name) {
+            self.tell(Notice::new(&entries[0].0, &joined(&entries), entries[0].1));
+        }
+    }
+
+    /// The recorder outlives the run, and a lost Event blocks nothing.
+    fn tell(&self, notice: Notice) {
+        let _ = self.notices.send(notice);
+    }
+}
+
+fn is_an_eviction(warrant: &Warrant) -> bool {
+    matches!(warrant.change, Change::Evict(_))
+}
+
+fn is_the_same_write(a: &Warrant, b: &Warrant) -> bool {
+    a.change == b.change || (a.change.is_preliminary() && a.change.objects() == b.change.objects())
+}
+
+fn joined(entries: &[(Warrant, Timestamp)]) -> Change {
+    match &entries[0].0.change {
+        Change::Evict(_) => {
+            Change::Evict(entries.iter().flat_map(|(warrant, _)| warrant.change.objects()).cloned().collect())
+        }
+        other => other.clone(),
+    }
+}
+
+/// Whether the write was applied. `None` if nothing has been read since we gave up on its answer.
+fn shows(dossier: &Dossier, warrant: &Warrant, at: Timestamp) -> Option<bool> {
+    if warrant.change.is_preliminary() {
+        return dossier.workload().has_lost(&warrant.change, at);
+    }
+    let shows = warrant.change.shows_on(&warrant.node, (!dossier.gone).then_some(&dossier.node.fact));
+    (shows || dossier.gone || dossier.node.asked >= at).then_some(shows)
 }

@@ -5,6 +5,7 @@ mod closing;
 mod crowd;
 mod driver;
 mod fetch;
+mod landing;
 mod ledger;
 mod memory;
 mod ports;
@@ -12,6 +13,6 @@ mod request;
 mod run;
 mod task;
 
-pub use ports::{Cloud, Cluster, Written};
+pub use ports::{Cloud, Cluster, Freshness, Written};
 pub use request::{Request, Scope};
 pub use run::Reaper;

@@ -23,14 +23,15 @@ pub trait Cluster {
 
     async fn lease(&self, name: &str, deadline: Deadline) -> Result<Lease, Failure>;
 
-    async fn pods(&self, node: &str, deadline: Deadline) -> Result<Vec<Pod>, Failure>;
+    /// Those that have a claim, and have not been deleted by force.
+    async fn pods(&self, node: &str, freshness: Freshness, deadline: Deadline) -> Result<Vec<Pod>, Failure>;
 
     async fn volumes(&self, deadline: Deadline) -> Result<Vec<Volume>, Failure>;
 
-    /// Those that exist.
-    async fn claims(&self, wanted: &[Object], deadline: Deadline) -> Result<Vec<Claim>, Failure>;
+    /// `None` only when there is no claim of that name.
+    async fn claim(&self, wanted: &Object, deadline: Deadline) -> Result<Option<Claim>, Failure>;
 
-    /// Makes one attempt, and none after `send_by`. It holds only for the warrant's uid and resourceVersion.
+    /// Makes one attempt, and none after `send_by`. It is for one object, and holds only for the uid and resourceVersion that were judged.
     async fn write(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written;
 
     /// Leaves a Kubernetes Event.
@@ -40,18 +41,22 @@ pub trait Cluster {
     async fn check_rights(&self, deadline: Deadline) -> Result<(), Failure>;
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    Cached,
+    Current,
+}
+
 #[derive(Debug)]
 pub enum Written {
     /// Holds the Node as it is now, unless it is gone.
     Applied(Option<Box<Node>>),
     /// Applied to something other than the Node.
     AppliedElsewhere,
-    /// Someone else removed the Node first.
+    /// Someone else removed it first.
     Gone,
     /// What we judged has changed since we read it.
     Outdated,
-    /// The pods that were deleted, and what stopped the others.
-    Partly(Vec<Object>, Box<Written>),
     /// Not applied, because the API server is shedding load or the warrant ran out first.
     Postponed(Failure),
     /// Sent, with no readable answer. It may or may not have been applied.

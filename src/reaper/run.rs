@@ -144,7 +144,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
                 .notes
                 .push("Many Nodes are down at once, so this event does not wait. The sweep takes over.".into());
         }
-        outcome.failures.extend(known.eviction_failure.clone());
+        outcome.failures.extend(cases.iter().filter_map(|case| case.eviction_failure.clone()));
         if request.scope == Scope::Sweep {
             outcome.objection =
                 request.consent.is_preview().then(|| objection_to(&known, &policy, self.now())).flatten();

@@ -5,7 +5,6 @@ use std::mem::{Discriminant, discriminant};
 use jiff::SignedDuration;
 
 use crate::decide::{Brief, Question, Risk, Terms, Verdict};
-use crate::failure::{Failure, Kind};
 use crate::model::Change;
 
 const MOST_RETRIES: u32 = 4;
@@ -23,6 +22,8 @@ pub struct Task {
     pub risk: Option<Risk>,
     /// The deadline came first.
     pub cut_short: bool,
+    /// Its pods have been listed to settle a delete that went unanswered.
+    pub has_sought_survivors: bool,
     retries: u32,
     writes: Vec<Change>,
     refetched: Vec<Discriminant<Question>>,
@@ -36,6 +37,7 @@ impl Task {
             verdict: None,
             risk: None,
             cut_short: false,
+            has_sought_survivors: false,
             retries: 0,
             writes: Vec::new(),
             refetched: Vec::new(),
@@ -66,13 +68,5 @@ impl Task {
         let pause = SignedDuration::from_millis(fastrand::i64(25..50) << (2 * self.retries.min(MOST_RETRIES)));
         self.retries += 1;
         (self.retries <= MOST_RETRIES).then_some(pause)
-    }
-
-    pub fn kept_changing(&self) -> Failure {
-        Failure::new(
-            Kind::KubernetesConflict,
-            format!("Kubernetes: Node {} kept changing between our verdict and our write", self.name),
-            "The next sweep tries again; if this lasts, find what keeps writing to the Node",
-        )
     }
 }

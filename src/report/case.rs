@@ -35,6 +35,9 @@ pub struct Case {
     pub risk: Option<Risk>,
     /// The pods that were deleted before its release, or would be.
     pub pods: Vec<Object>,
+    pub unconfirmed_pods: Vec<Object>,
+    /// It holds up no release, so it is not the Node's `failure`.
+    pub eviction_failure: Option<Failure>,
     pub claims: Vec<(Object, ClaimFate)>,
     /// What its delete leaves, or would leave, for a person.
     pub follow_ups: Vec<FollowUp>,
@@ -61,18 +64,23 @@ impl Case {
 
     /// What a plan shows for this Node, and so what a yes covers.
     pub fn proposal(&self) -> Proposal {
-        let eviction = (!self.pods.is_empty()).then(|| Change::Evict(self.pods.clone()));
-        let claims = self.claims.iter().filter_map(|(_, fate)| match fate {
-            ClaimFate::Due(claim) => Some(Change::DeleteClaim(claim.clone())),
-            _ => None,
-        });
+        let due = self.claims.iter().filter(|(_, fate)| matches!(fate, ClaimFate::Due(_)));
         let sequel = match (&self.reason, &self.planned) {
             (Reason::Releasing { .. }, None | Some(Change::Release)) => Some(Change::Delete),
             (_, Some(Change::Stop(_))) => Some(Change::Release),
             _ => None,
         };
-        let changes = eviction.into_iter().chain(claims).chain(self.planned.clone()).chain(sequel).collect();
-        Proposal { changes, risk: self.risk }
+        Proposal {
+            changes: self.planned.clone().into_iter().chain(sequel).collect(),
+            pods: self.pods.iter().cloned().collect(),
+            claims: due.map(|(claim, _)| claim.clone()).collect(),
+            risk: self.risk,
+        }
+    }
+
+    /// Its delete was applied, or may have been.
+    pub fn may_be_deleted(&self) -> bool {
+        self.did(&Change::Delete).is_some() || self.unconfirmed == Some(Change::Delete)
     }
 
     /// What an operator must know before they agree to the planned change.

@@ -1,6 +1,6 @@
 //! The report that every run returns. Its field names are public.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -72,6 +72,8 @@ pub struct NodeReport {
     /// The pods that were deleted before its release, or would be.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed_pods: Vec<String>,
     /// What became, or would become, of each claim that is pinned to it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub claims: BTreeMap<String, &'static str>,
@@ -111,8 +113,7 @@ impl Report {
             && outcome.cases.is_some()
             && !settings.selector.is_empty()
             && !cases.iter().any(|case| case.node.in_scope);
-        let deleted = cases.iter().filter(|case| case.did(&Change::Delete).is_some());
-        let follow_ups: Vec<_> = deleted.flat_map(|case| case.follow_ups.clone()).collect();
+        let follow_ups = open_follow_ups(cases);
         let unfinished = tally(&|case| case.unfinished);
         Self {
             trigger: outcome.trigger,
@@ -160,6 +161,15 @@ impl Report {
     }
 }
 
+/// Dead Nodes can share a claim. It is named once, and not at all if the last of them took it along.
+fn open_follow_ups(cases: &[Case]) -> Vec<FollowUp> {
+    let claims = cases.iter().flat_map(|case| &case.claims);
+    let mut dealt_with: BTreeSet<_> =
+        claims.filter(|(_, fate)| *fate == ClaimFate::Deleted).map(|(claim, _)| claim).collect();
+    let all = cases.iter().filter(|case| case.may_be_deleted()).flat_map(|case| &case.follow_ups);
+    all.filter(|follow_up| follow_up.claim.as_ref().is_none_or(|claim| dealt_with.insert(claim))).cloned().collect()
+}
+
 /// How many of the first items fit, which takes their size from `room`.
 fn fitting(items: &[impl Serialize], room: &mut usize) -> usize {
     let sizes = items.iter().map_while(|item| serde_json::to_vec(item).ok()).map(|json| json.len() + 1);
@@ -188,6 +198,7 @@ impl NodeReport {
             actions: case.applied.iter().map(|(change, _)| change.name()).collect(),
             planned: case.planned.as_ref().map(Change::name),
             pods: case.pods.iter().map(ToString::to_string).collect(),
+            unconfirmed_pods: case.unconfirmed_pods.iter().map(ToString::to_string).collect(),
             claims: case.claims.iter().map(|(claim, fate)| (claim.to_string(), outcome_of(fate))).collect(),
             unconfirmed: case.unconfirmed.as_ref().map(Change::name),
             seconds_to_release: case.did(&Change::Release).map(|at| seconds_between(node.since, at)),
@@ -200,7 +211,7 @@ impl NodeReport {
 
     /// What a reader needs first: failures, then changes, then the rest.
     fn rank(&self) -> impl Ord + '_ {
-        let untouched = self.actions.is_empty() && self.planned.is_none();
+        let untouched = self.actions.is_empty() && self.unconfirmed.is_none() && self.planned.is_none();
         (self.error.is_none(), untouched, self.verdict, self.ready == Readiness::True, &self.name)
     }
 }
@@ -209,7 +220,8 @@ fn outcome_of(fate: &ClaimFate) -> &'static str {
     match fate {
         ClaimFate::Due(_) => "delete",
         ClaimFate::Deleted => "deleted",
-        ClaimFate::NotDisposable | ClaimFate::NotTerminated => "keep",
+        ClaimFate::Left(_) | ClaimFate::Ephemeral => "keep",
+        ClaimFate::Unconfirmed => "unconfirmed",
         ClaimFate::Failed(_) => "failed",
     }
 }
@@ -222,9 +234,14 @@ pub fn consequences(case: &Case) -> impl Iterator<Item = String> {
     let claims = case.claims.iter().filter_map(|(claim, fate)| match fate {
         ClaimFate::Due(_) => Some(format!("The claim {claim} would be deleted before the Node.")),
         ClaimFate::Deleted => Some(format!("The claim {claim} was deleted.")),
-        _ => case.follow_ups.is_empty().then(|| format!("The claim {claim} would be left.")),
+        ClaimFate::Ephemeral => Some(format!("The claim {claim} goes with its pod.")),
+        ClaimFate::Unconfirmed => Some(format!("The claim {claim} may have been deleted.")),
+        ClaimFate::Left(_) | ClaimFate::Failed(_) => {
+            case.follow_ups.is_empty().then(|| format!("The claim {claim} would be left."))
+        }
     });
-    pods.chain(claims).chain(case.follow_ups.iter().map(ToString::to_string))
+    let in_doubt = case.unconfirmed_pods.iter().map(|pod| format!("The pod {pod} may have been deleted."));
+    pods.chain(in_doubt).chain(claims).chain(case.follow_ups.iter().map(ToString::to_string))
 }
 
 fn detail(case: &Case, now: Timestamp) -> String {
@@ -256,6 +273,7 @@ fn is_notable(case: &Case) -> bool {
         || case.evidence.as_ref().is_some_and(Evidence::disowns)
         || !case.applied.is_empty()
         || case.planned.is_some()
+        || case.unconfirmed.is_some()
         || case.note().is_some()
         || case.failure.is_some()
 }
@@ -270,8 +288,19 @@ fn errors(outcome: &Outcome, cases: &[Case], unfinished: usize) -> Vec<Failure> 
             "The next sweep goes on; if this lasts, raise the function's timeout or memory",
         )
     });
-    let mut all: Vec<_> =
-        outcome.failures.iter().chain(cases.iter().filter_map(|case| case.failure.as_ref())).chain(&deadline).collect();
+    // Whatever else became of the Node, a person must hear that the books are open.
+    let open_books = cases.iter().filter(|case| case.failure.is_none() && case.eviction_failure.is_none());
+    let doubt = open_books.filter_map(|case| case.unconfirmed.as_ref()).next().map(|change| Failure {
+        kind: Kind::KubernetesUnavailable,
+        message: format!("{} Check the API server.", Notice::doubt(change)),
+    });
+    let mut all: Vec<_> = outcome
+        .failures
+        .iter()
+        .chain(cases.iter().filter_map(|case| case.failure.as_ref()))
+        .chain(&deadline)
+        .chain(&doubt)
+        .collect();
     all.sort_by_key(|failure| (failure.kind, &failure.message));
     all.dedup();
     let by_kind = all.chunk_by(|a, b| a.kind == b.kind);

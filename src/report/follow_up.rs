@@ -10,6 +10,8 @@ pub struct FollowUp {
     pub node: String,
     pub what: String,
     pub command: String,
+    #[serde(skip)]
+    pub claim: Option<Object>,
 }
 
 impl std::fmt::Display for FollowUp {
@@ -23,17 +25,19 @@ pub fn left_by(warrant: &Terms) -> Vec<FollowUp> {
 }
 
 pub fn follow_ups(node: &Node, claims: &Claims) -> Vec<FollowUp> {
-    let follow_up = |what: String, command: String| FollowUp { node: node.name.clone(), what, command };
-    let left = |(Object { namespace, name, .. }, fate): &(Object, ClaimFate)| {
-        let why = match fate {
-            ClaimFate::Due(_) | ClaimFate::Deleted => return None,
-            ClaimFate::NotDisposable => "it is not labelled disposable",
-            ClaimFate::NotTerminated => "EC2 has forgotten the instance",
-            ClaimFate::Failed(_) => "it could not be deleted",
+    let follow_up = |what: String, command: String| FollowUp { node: node.name.clone(), what, command, claim: None };
+    let left = |(claim @ Object { namespace, name, .. }, fate): &(Object, ClaimFate)| {
+        let fate = match fate {
+            ClaimFate::Due(_) | ClaimFate::Deleted | ClaimFate::Ephemeral => return None,
+            ClaimFate::Left(hindrance) => format!("stays because {hindrance}. If its data can go"),
+            ClaimFate::Failed(_) => "stays because it could not be read or deleted. If its data can go".into(),
+            ClaimFate::Unconfirmed => "its delete got no answer. If it is still bound to the dead Node's volume".into(),
         };
-        let what =
-            format!("The claim {namespace}/{name} is pinned to this Node, and stays because {why}. If its data can go");
-        Some(follow_up(what, format!("kubectl -n {namespace} delete pvc {name}")))
+        let what = format!("The claim {namespace}/{name} is pinned to this Node, and {fate}");
+        Some(FollowUp {
+            claim: Some(claim.clone()),
+            ..follow_up(what, format!("kubectl -n {namespace} delete pvc {name}"))
+        })
     };
     let mut all = match claims {
         Ok(claims) => claims.iter().filter_map(left).collect(),

@@ -22,8 +22,9 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub fn new(warrant: &Warrant, at: Timestamp) -> Self {
-        let (node, change) = (&warrant.node, &warrant.change);
+    /// `change` is the warrant's, or all the pods of the eviction that it is a part of.
+    pub fn new(warrant: &Warrant, change: &Change, at: Timestamp) -> Self {
+        let node = &warrant.node;
         let instance = node.instance().map_or_else(String::new, |instance| instance.id.to_string());
         let state = match &warrant.evidence {
             Some(Evidence::Terminated) => "is terminated".into(),
@@ -34,7 +35,7 @@ impl Notice {
             "instance {instance} {state}, and the Node has not been Ready for {}",
             span(at.duration_since(node.since))
         );
-        let follow_ups = left_by(warrant);
+        let follow_ups = follow_ups(warrant);
         let (reason, message) = match change {
             Change::Release => {
                 ("NodeReleased", format!("Tainted out-of-service so that pods and volumes can move: {grounds}."))
@@ -42,14 +43,11 @@ impl Notice {
             Change::Delete if warrant.reason == Reason::Ordered => (
                 "NodeDeleted",
                 format!(
-                    "Deleted by an operator: no instance holds its address, and the Node has not been Ready for {}.",
+                    "Deleted by an operator: no instance holds its address, and the Node has not been Ready for {}.{follow_ups}",
                     span(at.duration_since(node.since))
                 ),
             ),
-            Change::Delete => {
-                let follow_ups: String = follow_ups.iter().map(|follow_up| format!(" {follow_up}")).collect();
-                ("NodeDeleted", format!("Deleted: {grounds}.{follow_ups}"))
-            }
+            Change::Delete => ("NodeDeleted", format!("Deleted: {grounds}.{follow_ups}")),
             Change::Restore => ("NodeRestored", "Took our out-of-service taint off: the machine is alive.".into()),
             Change::Mark(_) => (
                 "InstanceMismatch",
@@ -67,7 +65,7 @@ impl Notice {
                 "PodsDeleted",
                 format!("Deleted the pods {}, so that their volumes can move: {grounds}.", objects(change)),
             ),
-            Change::DeleteClaim(_) => {
+            Change::DeleteClaims(_) => {
                 ("ClaimDeleted", format!("Deleted the claim {} on its local volume: {grounds}.", objects(change)))
             }
             Change::Clean => ("NodeCleaned", "An operator took our taint and annotations off.".into()),
@@ -85,16 +83,21 @@ impl Notice {
     }
 
     pub fn unconfirmed(warrant: &Warrant, at: Timestamp) -> Self {
-        let message = Self::doubt(&warrant.change);
-        Self { reason: "ChangeUnconfirmed", warning: true, message, ..Self::new(warrant, at) }
+        let message = excerpt(&(Self::doubt(&warrant.change) + &follow_ups(warrant)), LONGEST_MESSAGE);
+        Self { reason: "ChangeUnconfirmed", warning: true, message, ..Self::new(warrant, &warrant.change, at) }
     }
 
     pub fn doubt(change: &Change) -> String {
+        let object = if change.is_preliminary() { objects(change) } else { "the Node".into() };
         format!(
-            "Our {} got no answer, and the Node could not be read afterwards: it may have been applied.",
+            "Our {} got no answer, and {object} could not be read afterwards: it may have been applied.",
             change.name()
         )
     }
+}
+
+fn follow_ups(warrant: &Warrant) -> String {
+    left_by(warrant).iter().map(|follow_up| format!(" {follow_up}")).collect()
 }
 
 fn objects(change: &Change) -> String {

@@ -2,14 +2,15 @@
 
 use super::machine::HOME;
 use super::network::{Network, simulated_failure};
-use super::oracle::{self, Run};
+use super::oracle::{self, Entry, Run};
+use super::workload::LocalVolume;
 use super::world::{Adoption, Record, World, index_of};
 use crate::decide::Warrant;
 use crate::failure::Failure;
 use crate::fixtures::region;
 use crate::model::{Change, Claim, Clues, Identity, Labels, Lease, Node, Object, Placement, Pod, Taint, Volume, keys};
 use crate::net::Deadline;
-use crate::reaper::{Cluster, Written};
+use crate::reaper::{Cluster, Freshness, Written};
 use crate::report::Notice;
 
 /// As the product reads it off the wire.
@@ -21,15 +22,16 @@ pub fn read(Record { node, provider_id, labels, annotations, host_names, .. }: &
     Node { identity, regions, has_provider_id, spelled_address, labels: Labels::of(labels), ..node.clone() }
 }
 
-/// Each volume has a pod. Its status is written when its Node goes down, and when a kubelet takes it up.
-fn pod_on(Record { node, machine, .. }: &Record) -> Option<Pod> {
-    (node.volumes_attached > 0).then(|| Pod {
-        object: Object { namespace: "default".into(), name: format!("db-{}", node.name), uid: node.uid.clone() },
-        resource_version: format!("{machine} {}", node.since),
-        uses_a_claim: true,
+/// A pod's status is written when its Node goes down, and when a kubelet takes it up.
+fn pods_on(Record { node, machine, pods, .. }: &Record) -> Vec<Pod> {
+    let resource_version = format!("{machine} {}", node.since);
+    let pod = |object: &Object| Pod {
+        object: object.clone(),
+        resource_version: resource_version.clone(),
         tolerates_our_taint: false,
         belongs_to_the_node: false,
-    })
+    };
+    pods.iter().map(pod).collect()
 }
 
 impl Cluster for Network {
@@ -37,16 +39,16 @@ impl Cluster for Network {
         16
     }
 
-    async fn pods(&self, node: &str, deadline: Deadline) -> Result<Vec<Pod>, Failure> {
-        self.call("pods", deadline, |world| Vec::from_iter(world.nodes.get(node).and_then(pod_on))).await
+    async fn pods(&self, node: &str, _: Freshness, deadline: Deadline) -> Result<Vec<Pod>, Failure> {
+        self.call("pods", deadline, |world| world.nodes.get(node).map(pods_on).unwrap_or_default()).await
     }
 
-    async fn volumes(&self, _: Deadline) -> Result<Vec<Volume>, Failure> {
-        panic!("local volumes are off")
+    async fn volumes(&self, deadline: Deadline) -> Result<Vec<Volume>, Failure> {
+        self.call("volumes", deadline, |world| world.volumes.iter().map(LocalVolume::volume).collect()).await
     }
 
-    async fn claims(&self, _: &[Object], _: Deadline) -> Result<Vec<Claim>, Failure> {
-        panic!("local volumes are off")
+    async fn claim(&self, wanted: &Object, deadline: Deadline) -> Result<Option<Claim>, Failure> {
+        self.call("claim", deadline, |world| world.volumes.iter().find(|volume| volume.claim == *wanted)?.claim()).await
     }
 
     async fn list_nodes(&self, deadline: Deadline) -> Result<Vec<Node>, Failure> {
@@ -67,7 +69,10 @@ impl Cluster for Network {
         }
         let written =
             self.call("write", deadline, |mut world| apply(&mut world, &mut self.run.borrow_mut(), warrant)).await;
-        written.unwrap_or_else(if warrant.change.is_preliminary() { Written::Refused } else { Written::Interrupted })
+        written.unwrap_or_else(|failure| {
+            self.run.borrow_mut().books.unanswered.extend(Entry::of(&warrant.node.name, &warrant.change));
+            Written::Interrupted(failure)
+        })
     }
 
     async fn record(&self, _: &Notice, deadline: Deadline) -> Result<(), Failure> {
@@ -79,23 +84,41 @@ impl Cluster for Network {
     }
 }
 
+/// Whether the write's preconditions hold. `None` if its object is gone. Those of a pod or a claim say nothing of the Node.
+fn holds(world: &World, warrant: &Warrant) -> Option<bool> {
+    let (judged, record) = (&warrant.node, world.nodes.get(&warrant.node.name));
+    Some(match &warrant.change {
+        Change::Evict(_) => {
+            pods_on(record?).into_iter().find(|pod| pod.object == warrant.pods[0].object)? == warrant.pods[0]
+        }
+        Change::DeleteClaims(claims) => {
+            world.volumes.iter().find(|volume| volume.claim == claims[0].object)?.claim()? == claims[0]
+        }
+        _ => (&record?.node.uid, &record?.node.resource_version) == (&judged.uid, &judged.resource_version),
+    })
+}
+
 fn apply(world: &mut World, run: &mut Run, warrant: &Warrant) -> Written {
     let (judged, change, now) = (&warrant.node, &warrant.change, warrant.issued);
     let name = &judged.name;
-    let Some(record) = world.nodes.get(name) else { return Written::Gone };
-    let holds = match change {
-        // A pod's delete holds for the pod as it was listed, whatever has become of the Node.
-        Change::Evict(_) => pod_on(record).as_ref() == warrant.pods.first(),
-        _ => (&record.node.uid, &record.node.resource_version) == (&judged.uid, &judged.resource_version),
-    };
-    if !holds {
-        world.count("conflict");
-        return Written::Outdated;
+    match holds(world, warrant) {
+        None => return Written::Gone,
+        Some(false) => {
+            world.count("conflict");
+            return Written::Outdated;
+        }
+        Some(true) => oracle::judge_write(world, run, name, change),
     }
-    oracle::judge_write(world, run, name, change);
+    if let Change::DeleteClaims(claims) = change {
+        world.volumes.iter_mut().for_each(|volume| volume.is_deleted |= volume.claim == claims[0].object);
+        return Written::AppliedElsewhere;
+    }
     let record = world.record(name);
     match change {
-        Change::Evict(_) => return Written::AppliedElsewhere,
+        Change::Evict(pods) => {
+            record.pods.retain(|pod| *pod != pods[0]);
+            return Written::AppliedElsewhere;
+        }
         Change::Delete => {
             world.delete(name);
             return Written::Applied(world.nodes.get(name).map(read).map(Box::new));
@@ -118,7 +141,7 @@ fn apply(world: &mut World, run: &mut Run, warrant: &Warrant) -> Written {
                 (record.provider, record.provider_id) = (record.named(), provider_id.clone());
             }
         }
-        Change::Clean | Change::Stop(_) | Change::DeleteClaim(_) => panic!("nobody asked the API server for that"),
+        Change::Clean | Change::Stop(_) | Change::DeleteClaims(_) => panic!("nobody asked the API server for that"),
     }
     world.touch(name);
     Written::Applied(Some(Box::new(read(&world.nodes[name]))))

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::landscape::{Landscape, SLOTS, one_in, pick};
+use super::landscape::{DRIVER_KEY, Landscape, SLOTS, one_in, pick};
 use super::machine::{CLUSTER_VPC, Machine, Net, Power, SECOND_SLOT, seconds};
+use super::workload::object;
 use super::world::{Record, World};
 use crate::model::{Mismatch, Taint, keys};
 
@@ -13,7 +14,7 @@ const QUARANTINE: i64 = 8 * 60;
 /// Changes one slot. Returns the machine if EC2 sends an event about it.
 pub fn disturb(landscape: &Landscape, world: &mut World) -> Option<usize> {
     let slot = fastrand::u32(0..SLOTS);
-    if one_in(8) {
+    if one_in(6) {
         world.advance();
         meddle(landscape, world, slot);
         return None;
@@ -108,6 +109,15 @@ fn meddle(landscape: &Landscape, world: &mut World, slot: u32) {
         (record.node.mismatch, record.marked_at) = (Some(Mismatch::Absent), now);
         world.touch(&name);
         world.tell("wrong mark", &name);
+    } else if one_in(3) {
+        share_its_label(world, &name);
+    } else if one_in(4) {
+        let (machine, uid) = (record.machine, record.node.uid.clone());
+        record.pods.push(object(format!("late-{}", now.as_millisecond()), &uid));
+        for volume in world.volumes.iter_mut().filter(|volume| volume.machine == machine) {
+            (volume.is_disposable, volume.version) = (!volume.is_disposable, volume.version + 1);
+        }
+        world.tell("workload edited", &name);
     } else if !record.node.finalizers.is_empty() {
         world.delete(&name);
         world.tell("stuck on a finalizer", &name);
@@ -116,6 +126,22 @@ fn meddle(landscape: &Landscape, world: &mut World, slot: u32) {
         record.node.taints.push(Taint { key: keys::OUT_OF_SERVICE.into(), value: None, effect, time_added: None });
         world.touch(&name);
         world.tell("someone's taint", &name);
+    }
+}
+
+fn share_its_label(world: &mut World, name: &str) {
+    let Some(other) = fastrand::choice(Vec::from_iter(world.nodes.keys().filter(|other| *other != name))).cloned()
+    else {
+        return;
+    };
+    // Taking its own label away would leave its own volumes with no Node to lead to them.
+    if world.volumes.iter().all(|volume| volume.pin.key != DRIVER_KEY || !world.nodes[&other].has_label(&volume.pin)) {
+        let now = world.now();
+        let record = world.record(&other);
+        record.labels.insert(DRIVER_KEY.into(), name.into());
+        record.labelled_at = now;
+        world.touch(&other);
+        world.tell("label shared", &format!("{name} with {other}"));
     }
 }
 

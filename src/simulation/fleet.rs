@@ -68,6 +68,7 @@ impl Fleet {
             ("REAPER_RELEASE", if terms.releases { "auto" } else { "off" }),
             ("REAPER_STOPPED", if terms.releases_stopped { "release" } else { "keep" }),
             ("REAPER_EVICT", &terms.evicts.to_string()),
+            ("REAPER_LOCAL_VOLUMES", &terms.deletes_claims.to_string()),
             ("REAPER_ADOPT", "true"),
             ("REAPER_VPC", if terms.knows_its_vpc { CLUSTER_VPC } else { "" }),
         ]);
@@ -101,7 +102,7 @@ impl Fleet {
             author: Author::Function,
             has_the_wrong_account: false,
             started: NOW,
-            forgotten: 0,
+            books: Default::default(),
         };
         let (network, world) = (Network::new(self.world.clone(), run), self.world.clone());
         let reaper = Reaper::new(network.clone(), network, self.settings.clone(), move || world.borrow().now());
@@ -116,7 +117,7 @@ impl Fleet {
         self.world().advance();
         let started = self.world().now();
         process.run().started = started;
-        process.run().forgotten = 0;
+        process.run().books = Default::default();
         let is_the_function = matches!(process.run().author, Author::Function);
         let in_sight = [false, true].map(|may_wait| oracle::in_sight(&self.world(), may_wait));
         let (is_a_sweep, may_wait) = (request.scope == Scope::Sweep, request.max_wait.is_positive());
@@ -149,8 +150,9 @@ impl Fleet {
         }
         let is_a_refusal =
             |kind| !is_the_function && matches!(kind, Kind::Refused | Kind::KubernetesConflict | Kind::InvalidArgument);
-        let errors = Report::new(&outcome, &self.settings).errors;
-        let unexplained = errors.iter().filter(|failure| process.had_no_fault() && !is_a_refusal(failure.kind));
+        let report = Report::new(&outcome, &self.settings);
+        oracle::judge_report(&mut world, &process.run(), &report);
+        let unexplained = report.errors.iter().filter(|failure| process.had_no_fault() && !is_a_refusal(failure.kind));
         world.violations.extend(unexplained.map(|failure| format!("a run failed with no fault: {failure}")));
         Some(outcome)
     }

@@ -28,6 +28,7 @@ async fn history() -> World {
         releases: !one_in(4),
         releases_stopped: one_in(2),
         evicts: one_in(2),
+        deletes_claims: one_in(2),
         knows_its_vpc: !one_in(3),
         forgotten_limit: pick(&[1, 10, 10]),
     };
@@ -181,6 +182,10 @@ fn no_live_node_is_harmed_and_every_dead_one_goes_in_time() {
         "wrong account",
         "controllers down",
         "second address reused",
+        "delete-claim",
+        "label shared",
+        "follow-up",
+        "unconfirmed",
         "conflict",
         "kill",
         "overlap",

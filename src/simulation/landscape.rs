@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 
 use super::machine::{HOME, Machine, Name, Net, Power, SECOND_REGION, SECOND_SLOT, UNRELATED_VPC, seconds};
+use super::workload::{LocalVolume, object};
 use super::world::{Naming, Record, World};
 use crate::fixtures::ago;
-use crate::model::Lease;
+use crate::model::{Lease, Pin, keys};
 
 pub const SLOTS: u32 = 6;
+pub const DRIVER_KEY: &str = "example.com/node";
 
 pub fn one_in(n: u32) -> bool {
     fastrand::u32(0..n) == 0
@@ -96,7 +98,10 @@ impl Landscape {
             clock_skew: pick(&[0, 0, 0, -10, 45, -180]),
             ..machine
         };
-        world.launch(machine.clone(), naming, |record| shape(record, &machine));
+        let name = world.launch(machine.clone(), naming, |record| shape(record, &machine));
+        if !takes_over {
+            furnish(world, &name);
+        }
     }
 
     /// An old instance with no part in the cluster, for a wrong id to name.
@@ -135,10 +140,33 @@ fn shape(record: &mut Record, &Machine { region, launched, slot, .. }: &Machine)
     (node.created, node.control_plane, node.volumes_attached) = (launched, one_in(8), fastrand::usize(0..2));
     (node.in_scope, node.uses_ceph, record.volumes_stick) = (!one_in(10), one_in(12), one_in(5));
     node.finalizers.extend(one_in(5).then(|| "example.com/never".into()));
+    // Where Nodes are named by id, a replacement has the same host name beside the Node that it replaces.
+    record.labels.insert(keys::HOSTNAME.into(), format!("host-{slot}"));
+    record.labels.insert(DRIVER_KEY.into(), record.node.name.clone());
     match fastrand::u32(0..6) {
-        0 => record.labels = [("topology.kubernetes.io/zone".into(), format!("{region}a"))].into(),
-        1 => record.labels = [("topology.ebs.csi.aws.com/zone".into(), format!("{region}a"))].into(),
+        0 => _ = record.labels.insert("topology.kubernetes.io/zone".into(), format!("{region}a")),
+        1 => _ = record.labels.insert("topology.ebs.csi.aws.com/zone".into(), format!("{region}a")),
         2 => record.host_names.push(format!("ip-10-0-0-{slot}.{region}.compute.internal")),
         _ => {}
+    }
+}
+
+fn furnish(world: &mut World, name: &str) {
+    let record = world.record(name);
+    let (uid, machine) = (record.node.uid.clone(), record.machine);
+    let pods = 0..record.node.volumes_attached * pick(&[1, 1, 2, 6]);
+    record.pods = pods.map(|number| object(format!("db-{number}"), &uid)).collect();
+    for number in 0..pick(&[0, 0, 1, 3]) {
+        let key = pick(&[keys::HOSTNAME, DRIVER_KEY]);
+        let volume = LocalVolume {
+            claim: object(format!("data-{machine}-{number}"), &uid),
+            pin: Pin { key: key.into(), value: world.nodes[name].labels[key].clone() },
+            machine,
+            is_disposable: !one_in(4),
+            belongs_to_a_pod: one_in(8),
+            is_deleted: false,
+            version: 0,
+        };
+        world.volumes.push(volume);
     }
 }

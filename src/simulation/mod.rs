@@ -11,4 +11,5 @@ mod network;
 mod operator;
 mod oracle;
 mod timing;
+mod workload;
 mod world;

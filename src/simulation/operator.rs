@@ -134,7 +134,9 @@ impl Operator {
             };
             let warning =
                 cases.iter().find(|case| case.node.uid == node.uid).and_then(Case::warning).unwrap_or_default();
-            (node.uid, Seen { actions: node.planned.into_iter().chain(sequel).collect(), pods: node.pods, warning })
+            let claims = node.claims.into_iter().filter(|(_, fate)| *fate == "delete").map(|(claim, _)| claim);
+            let objects = node.pods.into_iter().chain(claims).collect();
+            (node.uid, Seen { actions: node.planned.into_iter().chain(sequel).collect(), objects, warning })
         });
         let seen: BTreeMap<_, _> = seen.collect();
         seen.values().any(|seen| !seen.actions.is_empty()).then_some(Plan { cases, seen })

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::machine::{CLUSTER_VPC, Machine, Name, Shown, seconds};
+use super::workload::LocalVolume;
 use crate::fixtures::{self, NOW};
-use crate::model::{Identity, InstanceId, Lease, Node, Placement, Readiness, Taint, keys};
+use crate::model::{Identity, InstanceId, Lease, Node, Object, Pin, Placement, Readiness, Taint, keys};
 
 const HEARTBEAT: i64 = 10;
 pub const MONITOR_GRACE: i64 = 50;
@@ -47,6 +48,9 @@ pub struct Record {
     /// A pod tolerates every taint, so only the Node's delete frees its volume.
     pub volumes_stick: bool,
     pub marked_at: Timestamp,
+    pub pods: Vec<Object>,
+    /// When it got the last of its labels.
+    pub labelled_at: Timestamp,
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +63,7 @@ pub struct Adoption {
 pub struct World {
     pub machines: Vec<Machine>,
     pub nodes: BTreeMap<String, Record>,
+    pub volumes: Vec<LocalVolume>,
     /// `Timestamp::MAX` while the controller manager is down.
     pub controllers_since: Timestamp,
     pub failure_rate: f64,
@@ -88,6 +93,10 @@ impl Record {
         self.provider.or(adopted).filter(|_| self.node.in_scope)
     }
 
+    pub fn has_label(&self, Pin { key, value }: &Pin) -> bool {
+        self.labels.get(key) == Some(value)
+    }
+
     pub fn is_what_it_names(&self) -> bool {
         self.named() == Some(self.machine)
     }
@@ -99,6 +108,7 @@ impl World {
         Self {
             machines,
             nodes,
+            volumes: Vec::new(),
             controllers_since: Timestamp::MIN,
             failure_rate: 0.0,
             kill_rate: 0.0,
@@ -164,6 +174,8 @@ impl World {
                 evicting_since: None,
                 volumes_stick: false,
                 marked_at: now,
+                pods: Vec::new(),
+                labelled_at: now,
             };
             shape(&mut record);
             record

@@ -1,6 +1,8 @@
 //! The built binary against a real API server and moto, as the ServiceAccount of infra/.
 
 mod adoption;
+mod books;
+mod claims;
 mod cli;
 mod consent;
 mod credentials;

@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 use crate::support::*;
 use crate::world::*;
 
-const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// No controller runs here, so an object that is being deleted counts as gone.
-fn names(world: &World, path: &str) -> Vec<String> {
+pub fn names(world: &World, path: &str) -> Vec<String> {
     let kept = world.admin.list(path).into_iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null());
     kept.map(|object| object["metadata"]["name"].as_str().unwrap().into()).collect()
 }
 
-fn bind(world: &World, name: &str, disposable: bool, key: &str, values: &[&str]) {
+pub fn bind(world: &World, name: &str, disposable: bool, key: &str, values: &[&str]) {
     let spec =
         json!({"accessModes": ["ReadWriteOnce"], "volumeName": name, "resources": {"requests": {"storage": "1Gi"}}});
     let labels = json!({"ec2-node-reaper/disposable": disposable.to_string()});
@@ -28,7 +28,7 @@ fn bind(world: &World, name: &str, disposable: bool, key: &str, values: &[&str])
     world.admin.must("POST", "/api/v1/persistentvolumes", volume);
 }
 
-fn denied(world: &World, path: &str, message: &str) {
+pub fn denied(world: &World, path: &str, message: &str) {
     wait_for(message, 60, || {
         let (_, reply) = world.admin.with_token(&world.token).send("DELETE", path, &json!({"dryRun": ["All"]}));
         reply["message"].as_str()?.contains(message).then_some(())
@@ -95,7 +95,7 @@ fn only_a_kubeadm_server_leaves_a_follow_up_for_its_etcd_member() {
     );
 }
 
-fn reported_pods<'a>(report: &'a Value, name: &str) -> &'a [Value] {
+pub fn reported_pods<'a>(report: &'a Value, name: &str) -> &'a [Value] {
     let node = report["nodes"].as_array().unwrap().iter().find(|node| node["name"] == name).unwrap();
     node["pods"].as_array().unwrap()
 }

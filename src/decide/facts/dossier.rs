@@ -1,14 +1,13 @@
 //! What one run has learned about one Node, and has tried to do to it.
 
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 
+use super::workload::Workload;
 use crate::failure::Failure;
-use crate::model::{Change, Claim, Identity, Instance, Lease, Node, Object, Pod, Pulse, Seen, Source};
-
-/// Those that were asked for, and those that exist.
-type ClaimReading = (Vec<Object>, Result<Vec<Claim>, Failure>);
+use crate::model::{Change, Identity, Instance, Lease, Node, Pulse, Seen, Source};
 
 pub struct Dossier {
     pub node: Seen<Rc<Node>>,
@@ -20,8 +19,10 @@ pub struct Dossier {
     /// Each is `None` until it has been read since the last pause.
     pub(in crate::decide) node_read: Option<Result<(), Failure>>,
     pub(in crate::decide) lease_read: Option<Result<(), Failure>>,
-    pub(in crate::decide) claims: Option<ClaimReading>,
-    pub(in crate::decide) pods: Option<Seen<Vec<Pod>>>,
+    /// When its last wait in this run ended.
+    pub(in crate::decide) resumed: Timestamp,
+    /// Boxed, since most Nodes never have theirs read.
+    pub(in crate::decide) workload: Option<Box<Workload>>,
     pub(in crate::decide) trace: Trace,
     pub(in crate::decide) attempts: Vec<(Change, Fate)>,
 }
@@ -52,8 +53,8 @@ impl Dossier {
             replaced: false,
             node_read: Some(Ok(())),
             lease_read: None,
-            claims: None,
-            pods: None,
+            resumed: Timestamp::MIN,
+            workload: None,
             trace: Trace::default(),
             attempts: Vec::new(),
         }
@@ -94,6 +95,15 @@ impl Dossier {
     /// In this run, in fact or in a preview.
     pub fn was_adopted(&self) -> bool {
         self.applied().chain(self.withheld()).any(|change| matches!(change, Change::Adopt(_)))
+    }
+
+    pub fn workload(&self) -> &Workload {
+        static UNREAD: LazyLock<Workload> = LazyLock::new(Workload::default);
+        self.workload.as_deref().unwrap_or(&UNREAD)
+    }
+
+    pub(super) fn workload_mut(&mut self) -> &mut Workload {
+        self.workload.get_or_insert_default()
     }
 
     pub fn lease(&self) -> Option<Lease> {

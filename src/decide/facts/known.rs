@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 
+use jiff::Timestamp;
+
 use super::dossier::{Dossier, Fate, Trace};
 use super::memo::Memo;
 use super::question::{Answer, Question};
+use super::workload::Removed;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Details, Evidence, Fingerprint, Instance, Node, Pin, Pulse, Region, Seen, Volume};
 
@@ -26,15 +29,14 @@ pub struct Known {
     pub(in crate::decide) instances: BTreeMap<Instance, Seen<Evidence>>,
     pub(in crate::decide) addresses: BTreeMap<(Region, Ipv4Addr), Seen<Holders>>,
     pub(in crate::decide) volumes: Option<Seen<Result<Volumes, Failure>>>,
-    /// The first failure to list or delete pods.
-    pub eviction_failure: Option<Failure>,
-    pub(in crate::decide) evictions_are_slow: bool,
+    /// The Nodes whose pods could not be listed or deleted, since a pod was last deleted.
+    pub(in crate::decide) failed_evictions: BTreeSet<String>,
     pub(in crate::decide) memo: RefCell<Memo>,
 }
 
 impl Known {
     pub fn new(listed: Seen<Vec<Node>>, home: Option<Region>) -> Self {
-        let (nodes, regions, ready_nodes_at, instances, addresses, volumes, eviction_failure, evictions_are_slow, memo) =
+        let (nodes, regions, ready_nodes_at, instances, addresses, volumes, failed_evictions, memo) =
             Default::default();
         let mut known = Self {
             home,
@@ -45,8 +47,7 @@ impl Known {
             instances,
             addresses,
             volumes,
-            eviction_failure,
-            evictions_are_slow,
+            failed_evictions,
             memo,
         };
         known.take_list(listed.fact);
@@ -66,9 +67,9 @@ impl Known {
         match question {
             Question::Nodes | Question::Node(_) => true,
             Question::Lease(name) => self.dossier(name).trace.pulse.is_some(),
-            Question::Pods(name) => self.dossier(name).pods.is_some(),
+            Question::Pods(name) => self.dossier(name).workload().eviction_began.is_some(),
             Question::Volumes => self.volumes.is_some(),
-            Question::Claims(name, _) => self.dossier(name).claims.is_some(),
+            Question::Claims(..) | Question::Survivors(_) => false,
             Question::Instance(instance) => self.instances.contains_key(instance),
             Question::Address(region, address) => self.addresses.contains_key(&(region.clone(), *address)),
         }
@@ -92,11 +93,20 @@ impl Known {
                 });
             }
             Answer::Pods(name, pods) => {
-                let pods = pods.map_err(|failure| _ = self.eviction_failure.get_or_insert(failure));
-                self.change(&name, |dossier| dossier.pods = Some(when.with(pods.unwrap_or_default())));
+                self.failed_evictions.extend(pods.is_err().then(|| name.clone()));
+                self.change(&name, |dossier| dossier.workload_mut().take_pods(when.with(pods)));
             }
+            Answer::Survivors(name, Ok(pods)) => {
+                self.change(&name, |dossier| dossier.workload_mut().take_survivors(when.with(pods)))
+            }
+            Answer::Survivors(_, Err(_)) => {}
             Answer::Volumes(volumes) => self.volumes = Some(when.with(volumes.map(by_pin))),
-            Answer::Claims(name, asked, read) => self.change(&name, |dossier| dossier.claims = Some((asked, read))),
+            Answer::Claims(name, read) => self.change(&name, |dossier| {
+                dossier
+                    .workload_mut()
+                    .claims
+                    .extend(read.into_iter().map(|(object, claim)| (object, when.with(claim))));
+            }),
             Answer::Nodes(list) => {
                 self.listed = when.with(Ok(()));
                 self.listed.fact = list.map(|nodes| self.take_list(nodes));
@@ -114,10 +124,6 @@ impl Known {
     }
 
     pub fn attempted(&mut self, name: &str, change: Change, fate: Fate) {
-        if let (Change::Evict(_), Fate::Failed(failure)) = (&change, &fate) {
-            self.eviction_failure.get_or_insert(failure.clone());
-            self.evictions_are_slow |= !matches!(failure.kind, Kind::KubernetesForbidden | Kind::KubernetesConflict);
-        }
         if let (Change::Adopt(instance), Fate::Withheld) = (&change, &fate) {
             self.change(name, |dossier| dossier.suppose_adopted(instance));
             self.memo.take();
@@ -125,13 +131,37 @@ impl Known {
         self.change(name, |dossier| dossier.attempts.push((change, fate)));
     }
 
-    /// After a wait, or a write that did not go through, the Node, its Lease, its pods and its claims are read again.
-    pub fn resume(&mut self, name: &str) {
+    /// For the delete of one pod or claim.
+    pub fn tried_to_remove(&mut self, name: &str, change: &Change, removed: Removed, at: Timestamp) {
+        let is_a_pod = matches!(change, Change::Evict(_));
+        match &removed {
+            Removed::ByUs | Removed::ByAnother if is_a_pod => self.failed_evictions.clear(),
+            Removed::NotYet(failure) if is_a_pod && failure.kind != Kind::KubernetesConflict => {
+                self.failed_evictions.insert(name.into());
+            }
+            _ => {}
+        }
         self.change(name, |dossier| {
-            (dossier.node_read, dossier.lease_read, dossier.claims) = (None, None, None);
-            // An empty list may stand for a slow one, which must not delay the taint again.
-            dossier.pods.take_if(|pods| !pods.fact.is_empty());
+            let workload = dossier.workload_mut();
+            change.objects().into_iter().for_each(|object| workload.note(object, removed.clone(), at));
+            workload.last_pod_delete = workload.last_pod_delete.max(is_a_pod.then_some(at));
+        });
+    }
+
+    /// After a write that did not go through, the Node and its Lease are read again.
+    pub fn reread(&mut self, name: &str) {
+        self.change(name, |dossier| (dossier.node_read, dossier.lease_read) = (None, None));
+    }
+
+    /// After a wait, so are its pods and its claims.
+    pub fn resume(&mut self, name: &str, now: Timestamp) {
+        self.reread(name);
+        self.change(name, |dossier| {
+            dossier.resumed = now;
             dossier.attempts.retain(|(_, fate)| *fate != Fate::Withheld);
+            if let Some(workload) = &mut dossier.workload {
+                (workload.eviction_began, workload.claims) = (None, BTreeMap::new());
+            }
         });
     }
 

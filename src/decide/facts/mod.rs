@@ -5,6 +5,7 @@ mod known;
 mod memo;
 mod question;
 mod view;
+mod workload;
 
 pub use dossier::{Dossier, Fate, Trace};
 pub use known::Known;
@@ -13,3 +14,4 @@ pub(super) use question::require;
 pub use question::{Answer, Need, Question};
 pub use view::evidence_of;
 pub(super) use view::{Facts, NEW_NODE, Purpose, Reading};
+pub use workload::Removed;

@@ -11,7 +11,10 @@ pub enum Question {
     Nodes,
     Node(String),
     Lease(String),
+    /// From the API server's cache: each delete has preconditions, so a stale list is safe.
     Pods(String),
+    /// The same, as it is now, to tell whether a delete was applied.
+    Survivors(String),
     Volumes,
     /// The claims on a Node's local volumes.
     Claims(String, Vec<Object>),
@@ -30,17 +33,20 @@ pub enum Answer {
     Node(String, Result<Option<Box<Node>>, Failure>),
     Lease(String, Result<Lease, Failure>),
     Pods(String, Result<Vec<Pod>, Failure>),
+    Survivors(String, Result<Vec<Pod>, Failure>),
     Volumes(Result<Vec<Volume>, Failure>),
-    Claims(String, Vec<Object>, Result<Vec<Claim>, Failure>),
+    Claims(String, Vec<(Object, Result<Option<Claim>, Failure>)>),
     Instance(Instance, Evidence),
     Address(Region, Ipv4Addr, Result<Vec<Details>, Failure>),
 }
 
 impl Question {
-    /// The Node, for a question that is asked at once. Pods are asked for in a batch, which shares one time limit.
+    /// The Node, for a question that is asked at once.
     pub fn node(&self) -> Option<&str> {
         match self {
-            Self::Node(name) | Self::Lease(name) | Self::Claims(name, _) => Some(name),
+            Self::Node(name) | Self::Lease(name) | Self::Pods(name) | Self::Survivors(name) | Self::Claims(name, _) => {
+                Some(name)
+            }
             _ => None,
         }
     }

@@ -23,6 +23,8 @@ const STOPPED_LIFE: SignedDuration = SignedDuration::from_secs(10);
 const ADDRESS_LIFE: SignedDuration = SignedDuration::from_secs(60);
 /// For the Node list, and what EC2 said of other Nodes. A slow EC2 takes half a minute over 5,000.
 const CENSUS_LIFE: SignedDuration = SignedDuration::from_mins(2);
+/// A replacement can join with the same labels at any moment.
+const SHARING_LIFE: SignedDuration = SignedDuration::from_secs(30);
 /// How long EC2 may take to list a new instance.
 pub(in crate::decide) const NEW_NODE: SignedDuration = SignedDuration::from_mins(10);
 
@@ -102,18 +104,27 @@ impl<'a> Facts<'a> {
         self.node_list_since(if changed > self.known.listed.answered { changed } else { Timestamp::MIN })
     }
 
-    /// For a write to something else, which carries no precondition on the Node. Read after the pods, it
-    /// shows that no kubelet had come back when they were listed.
+    /// A list on which to judge who else could mount a volume: one from after every wait.
+    pub fn node_list_for_sharing(&self, grace_end: Timestamp) -> Reading<'a, ()> {
+        let listed = &self.known.listed;
+        require((listed.fact.is_ok() && !self.lasts(listed.asked, SHARING_LIFE)).then_some(Question::Nodes))?;
+        self.node_list_since(self.dossier.resumed.max(grace_end))
+    }
+
+    /// For a write to something else, which carries no precondition on the Node. Read after the pods were listed
+    /// and after each round of their deletes, it shows that no kubelet had come back by then.
     pub fn fresh_node(&self) -> Result<(), Need> {
-        let Dossier { node, pods, .. } = self.dossier;
-        let follows_the_pods = pods.as_ref().is_none_or(|pods| node.asked >= pods.answered);
-        let is_fresh = follows_the_pods && self.lasts(node.asked, LEASE_LIFE);
+        let (node, workload) = (&self.dossier.node, self.dossier.workload());
+        let earliest = workload.pods.as_ref().map(|pods| pods.answered).max(workload.last_pod_delete);
+        let is_fresh = Some(node.asked) >= earliest && self.lasts(node.asked, LEASE_LIFE);
         require((!is_fresh).then(|| Question::Node(self.node.name.clone())))
     }
 
-    pub fn pods(&self) -> Result<&'a [Pod], Need> {
-        match &self.dossier.pods {
-            Some(pods) if self.lasts(pods.asked, EVIDENCE_LIFE) => Ok(&pods.fact),
+    pub fn pods_since(&self, earliest: Timestamp) -> Reading<'a, &'a [Pod]> {
+        let workload = self.dossier.workload();
+        match (workload.eviction_began, &workload.pods_failure, &workload.pods) {
+            (Some(_), Some(failure), _) => Ok(Err(failure)),
+            (Some(began), None, Some(pods)) if pods.asked >= began.max(earliest) => Ok(Ok(&pods.fact)),
             _ => Err([Question::Pods(self.node.name.clone())].into()),
         }
     }

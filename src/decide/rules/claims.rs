@@ -1,110 +1,134 @@
-//! Claims on a dead machine's own disks. Deleting one can lose data, so every doubt leaves it.
+//! Claims on a dead machine's own disks. Deleting one can lose data, so every doubt leaves it, and says so.
 
 use jiff::SignedDuration;
 
 use super::hold::grace_end;
-use crate::decide::facts::{Facts, Fate, Need, Purpose, Question};
+use super::pinning::{Tie, may_tie, ties};
+use crate::decide::brief::Brief;
+use crate::decide::facts::{Facts, Need, Question, Removed, require};
 use crate::decide::reason::Reason;
 use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Claim, Evidence, Node, Object, Pin, Volume, keys, later};
+use crate::model::{Change, Claim, Evidence, Object, Volume, later};
 
 /// How long past its grace a Node waits for a failure that may pass. Once it is gone, nobody deletes its claims.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
-const PER_NODE_KEYS: [&str; 3] =
-    ["openebs.io/nodename", "topology.topolvm.io/node", "topology.topolvm.cybozu.com/node"];
+pub const CLAIMS_IN_A_ROUND: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClaimFate {
     Due(Claim),
     Deleted,
+    /// Kubernetes deletes it with its pod.
+    Ephemeral,
+    Left(Hindrance),
+    Failed(Failure),
+    /// Its delete was sent, and nothing shows what came of that.
+    Unconfirmed,
+}
+
+/// Why a claim is left to a person. It completes "it stays because ...".
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum Hindrance {
+    #[strum(to_string = "it is not labelled disposable")]
     NotDisposable,
     /// Only `terminated` proves that the disk is gone.
+    #[strum(to_string = "EC2 has forgotten the instance")]
     NotTerminated,
-    Failed(Failure),
+    /// A free address is no proof on which to delete data.
+    #[strum(to_string = "`prune` deletes no claim")]
+    Pruned,
+    #[strum(to_string = "another Node has the label that pins it, and may have its disk")]
+    Shared,
+    #[strum(to_string = "its volume's affinity does not show that the disk was this Node's")]
+    Loose,
+    #[strum(to_string = "it is not yet bound to its volume")]
+    NotBound,
 }
 
 pub type Claims = Result<Vec<(Object, ClaimFate)>, Failure>;
 
-/// The claims that are pinned to this Node alone, and what becomes of each.
-pub fn claims(facts: &Facts) -> Result<Claims, Need> {
+/// The claims that no live Node can use once this one has gone, and what becomes of each.
+pub fn claims(facts: &Facts, brief: &Brief) -> Result<Claims, Need> {
     if !facts.policy.local_volumes {
         return Ok(Ok(Vec::new()));
     }
-    let volumes = match facts.volumes(|pin| names(facts.node, pin))? {
+    let volumes = match facts.volumes(|pin| may_tie(facts, pin))? {
+        Ok(volumes) if volumes.is_empty() => return Ok(Ok(Vec::new())),
         Ok(volumes) => volumes,
         Err(failure) => return Ok(Err(failure.clone())),
     };
-    let pinned: Vec<_> = volumes.into_iter().filter(|volume| is_pinned(facts, volume)).collect();
-    if pinned.is_empty() {
-        return Ok(Ok(Vec::new()));
-    }
-    // A Node that joined since could carry the same label.
-    if let Err(failure) = facts.node_list_since(jiff::Timestamp::MIN)? {
+    if let Err(failure) = facts.node_list_for_sharing(grace_end(facts))? {
         return Ok(Err(failure.clone()));
     }
-    let read = match &facts.dossier.claims {
-        Some((asked, read)) if pinned.iter().all(|volume| asked.contains(&volume.claim)) => read,
-        _ => {
-            let wanted = pinned.iter().map(|volume| volume.claim.clone()).collect();
-            return Err([Question::Claims(facts.node.name.clone(), wanted)].into());
-        }
+    let (tied, workload) = (ties(facts, volumes), facts.dossier.workload());
+    let is_unread = |claim: &&Object| {
+        let tried = workload.progress.get(claim);
+        let is_over = tried.is_some_and(|tried| tried.retry_at().is_none());
+        !is_over && workload.claims.get(claim).is_none_or(|read| tried.is_some_and(|tried| read.asked < tried.at))
     };
-    let fate = |volume: &Volume, read: &[Claim]| Some((volume.claim.clone(), fate(facts, volume, read)?));
-    Ok(read.as_ref().map(|read| pinned.iter().filter_map(|volume| fate(volume, read)).collect()).map_err(Clone::clone))
+    let unread: Vec<_> = tied.iter().map(|(volume, _)| &volume.claim).filter(is_unread).cloned().collect();
+    require((!unread.is_empty()).then(|| Question::Claims(facts.node.name.clone(), unread)))?;
+    let fate = |(volume, tie): (&Volume, Tie)| Some((volume.claim.clone(), fate(facts, brief, volume, tie)?));
+    Ok(Ok(tied.into_iter().filter_map(fate).collect()))
 }
 
-/// A driver that we do not know has its own key, but sets it to the Node's name or host name. A zone's label never passes,
-/// even in a zone with one Node.
-fn names(node: &Node, pin: &Pin) -> bool {
-    let is_its_name = pin.value == node.name || node.has_pin(&Pin { key: keys::HOSTNAME.into(), ..pin.clone() });
-    let is_a_place = ["zone", "region", "rack"].iter().any(|place| pin.key.ends_with(place));
-    node.has_pin(pin) && (PER_NODE_KEYS.contains(&pin.key.as_str()) || (is_its_name && !is_a_place))
-}
-
-/// Each term of its affinity names this Node by something that no other Node has.
-fn is_pinned(facts: &Facts, volume: &Volume) -> bool {
-    let is_shared = |pin| {
-        let mut others = facts.everyone(Purpose::Verdict).filter(|other| other.node.uid != facts.node.uid);
-        others.any(|other| !other.dossier.gone && other.node.has_pin(pin))
-    };
-    volume.terms.iter().all(|term| term.iter().any(|pin| names(facts.node, pin) && !is_shared(pin)))
-}
-
-/// `None` unless the claim and the volume point at each other, and nobody else is deleting the claim.
-fn fate(facts: &Facts, volume: &Volume, read: &[Claim]) -> Option<ClaimFate> {
-    let is_about_it = |change: &Change| matches!(change, Change::DeleteClaim(claim) if claim.object == volume.claim);
-    match facts.dossier.attempts.iter().rev().find(|(change, _)| is_about_it(change)) {
-        Some((_, Fate::Applied)) => return Some(ClaimFate::Deleted),
-        Some((_, Fate::Failed(failure))) => return Some(ClaimFate::Failed(failure.clone())),
-        Some((_, Fate::Withheld)) | None => {}
+/// `None` for a claim that is gone, is going, or belongs to another volume.
+fn fate(facts: &Facts, brief: &Brief, volume: &Volume, tie: Tie) -> Option<ClaimFate> {
+    let workload = facts.dossier.workload();
+    if let Some(progress) = workload.progress.get(&volume.claim).filter(|progress| progress.retry_at().is_none()) {
+        return match &progress.last {
+            Removed::ByUs => Some(ClaimFate::Deleted),
+            Removed::ByAnother => None,
+            Removed::NotYet(failure) | Removed::Refused(failure) => Some(ClaimFate::Failed(failure.clone())),
+        };
     }
-    let claim =
-        read.iter().find(|claim| claim.object == volume.claim && claim.volume == volume.name && !claim.deleting)?;
-    Some(if facts.last_heard() != Some(&Evidence::Terminated) {
-        ClaimFate::NotTerminated
-    } else if claim.disposable {
-        ClaimFate::Due(claim.clone())
-    } else {
-        ClaimFate::NotDisposable
-    })
+    let claim = match &workload.claims.get(&volume.claim)?.fact {
+        Ok(claim) => claim.as_ref().filter(|claim| claim.object == volume.claim && !claim.deleting)?,
+        Err(failure) => return Some(ClaimFate::Failed(failure.clone())),
+    };
+    let hindrances = [
+        (brief.order.is_some(), Hindrance::Pruned),
+        (tie == Tie::Shared, Hindrance::Shared),
+        (tie == Tie::Loose, Hindrance::Loose),
+        (claim.volume.is_empty(), Hindrance::NotBound),
+        (facts.last_heard() != Some(&Evidence::Terminated), Hindrance::NotTerminated),
+        (!claim.disposable, Hindrance::NotDisposable),
+    ];
+    match hindrances.into_iter().find(|(applies, _)| *applies) {
+        _ if !claim.volume.is_empty() && claim.volume != volume.name => None,
+        Some(_) if claim.belongs_to_a_pod => Some(ClaimFate::Ephemeral),
+        Some((_, hindrance)) => Some(ClaimFate::Left(hindrance)),
+        None => Some(ClaimFate::Due(claim.clone())),
+    }
 }
 
 /// The claims go first, so that a run that is killed in between leaves the Node to lead the next one to them.
-pub fn before_delete(facts: &Facts, delete: Ruling, is_preview: bool) -> Result<Ruling, Need> {
-    let claims = claims(facts)?;
+pub fn before_delete(facts: &Facts, brief: &Brief, delete: Ruling) -> Result<Ruling, Need> {
+    let (claims, workload) = (claims(facts, brief)?, facts.dossier.workload());
     let fates = || claims.iter().flatten().map(|(_, fate)| fate);
-    let due = fates().filter_map(|fate| if let ClaimFate::Due(claim) = fate { Some(claim) } else { None });
-    for change in due.cloned().map(Change::DeleteClaim) {
-        match facts.dossier.fate(&change) {
-            None => return Ok(delete.making(change)),
-            // The operator was not shown this claim, so its Node waits for the next plan.
-            Some(_) if !is_preview => return Ok(delete.making(None)),
-            Some(_) => {}
+    let due = || fates().filter_map(|fate| if let ClaimFate::Due(claim) = fate { Some(claim) } else { None });
+    // Those that were never tried go first, so that one bad claim holds up no other.
+    let turn = |claim: &Claim| {
+        (
+            brief.consent.spares(facts.node, &claim.object),
+            workload.progress.get(&claim.object).and_then(|it| it.retry_at()),
+        )
+    };
+    if let Some(first @ (_, not_before)) = due().map(turn).min() {
+        if !facts.dossier.withheld().any(|change| matches!(change, Change::DeleteClaims(_))) {
+            let is_with_it = |claim: &&Claim| turn(claim) <= (first.0, not_before.map(|at| at.max(facts.now)));
+            return Ok(delete
+                .making(Change::DeleteClaims(due().filter(is_with_it).cloned().collect()))
+                .not_before(not_before));
+        }
+        // The operator was not shown a claim, so its Node waits for the next plan.
+        if !brief.consent.is_preview() {
+            return Ok(delete.making(None));
         }
     }
     let failed = fates().filter_map(|fate| if let ClaimFate::Failed(failure) = fate { Some(failure) } else { None });
-    let may_pass = |failure: &&Failure| failure.kind != Kind::KubernetesForbidden;
+    let may_pass = |failure: &&Failure| failure.kind != Kind::KubernetesForbidden && brief.order.is_none();
     let until = later(grace_end(facts), PATIENCE);
     Ok(match failed.chain(claims.as_ref().err()).find(may_pass) {
         Some(failure) if facts.now < until => {

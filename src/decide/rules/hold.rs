@@ -8,13 +8,15 @@ use crate::decide::facts::{Downfall, Facts, Need, Purpose, RECOUNT_AFTER};
 use crate::decide::policy::ReleaseMode;
 use crate::decide::reason::Reason;
 use crate::decide::verdict::{Again, Ruling, Verdict};
-use crate::model::{Change, Node, later};
+use crate::model::{Change, Node, Taint, later};
 
 /// What has not moved by then has a pod that tolerates the taint, and only the delete helps it.
 const SHORT_HOLD: SignedDuration = SignedDuration::from_mins(2);
 /// When a zone dies, Kubernetes takes minutes to get through the pods.
 const LONG_HOLD: SignedDuration = SignedDuration::from_mins(10);
-/// With more Nodes down than this, the hold is long.
+/// Long enough for the first Nodes of a lost zone to count until the last one's hold has ended.
+const LATELY: SignedDuration = SignedDuration::from_mins(20);
+/// With more Nodes lately down than this, the hold is long.
 const FEW: usize = 3;
 
 pub fn grace_end(facts: &Facts) -> Timestamp {
@@ -62,7 +64,8 @@ pub fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling, Need> 
 }
 
 /// Its delete is under way, but while a finalizer holds the Node, its volumes stay where they are.
-pub fn while_finalizing(node: &Node, Ruling { verdict, change, risk }: Ruling) -> Ruling {
+pub fn while_finalizing(node: &Node, ruling: Ruling) -> Ruling {
+    let Ruling { verdict, change, .. } = ruling;
     let holds_volumes = node.volumes_attached > 0 && node.release_taint().is_none();
     let may_be_alive = matches!(verdict.reason, Reason::Ready | Reason::KubeletAlive { .. });
     let again = if holds_volumes || may_be_alive { verdict.again } else { Again::NotInThisRun };
@@ -71,7 +74,7 @@ pub fn while_finalizing(node: &Node, Ruling { verdict, change, risk }: Ruling) -
         Change::Release => holds_volumes,
         _ => true,
     });
-    Ruling { verdict: Verdict { reason: Reason::Finalizing, again, ..verdict }, change, risk }
+    Ruling { verdict: Verdict { reason: Reason::Finalizing, again, ..verdict }, change, ..ruling }
 }
 
 fn holds_volumes_since(facts: &Facts) -> Option<Timestamp> {
@@ -96,9 +99,14 @@ fn downfall(facts: &Facts) -> Rc<Downfall> {
             && other.node.deleting_since.is_none()
             && other.last_heard().is_none_or(|evidence| evidence.alive().is_none())
     };
-    let is_wide = down().count() > FEW;
+    // One that has been down for weeks gives the controllers no work, unless it has just been released.
+    let is_recent = |other: &Facts| {
+        let released = other.node.release_taint().and_then(Taint::added);
+        facts.now < later(grace_end(other).max(released.unwrap_or(Timestamp::MIN)), LATELY)
+    };
+    let is_wide = down().filter(is_recent).count() > FEW;
     let holds = present().filter(awaits_delete).filter_map(|other| holds_volumes_since(&other));
-    let released = present().filter(|other| other.node.has_our_taint());
+    let released = present().filter(|other| other.node.has_our_taint()).filter(is_recent);
     let downfall = Rc::new(Downfall {
         is_wide,
         last_hold_ends: holds.max().filter(|_| is_wide).map(|released| later(released, LONG_HOLD)),

@@ -10,6 +10,7 @@ pub mod heartbeat;
 pub mod hold;
 pub mod machine;
 mod network;
+mod pinning;
 pub mod ready;
 pub mod restore;
 mod speaker;

@@ -1,16 +1,22 @@
 //! What a yes covers.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::claims::local;
 use super::endings::{listed, ordered, stopped};
+use super::eviction::{evicting, object, pod};
 use super::scene::*;
-use super::workload::{evicting, local, object, pod};
 use crate::decide::{Consent, Gap, Order, Proposal, Risk, Wish};
 use crate::fixtures::{details, instance};
 use crate::model::{Change, Details, Evidence, Identity, State, StopCause};
 
 pub fn given(scene: Scene, changes: &[Change], risk: Option<Risk>) -> Scene {
-    let shown = [(scene.node.uid.clone(), Proposal { changes: changes.to_vec(), risk })];
+    let objects: BTreeSet<_> = changes.iter().flat_map(Change::objects).cloned().collect();
+    let shown = [(
+        scene.node.uid.clone(),
+        Proposal { changes: changes.to_vec(), pods: objects.clone(), claims: objects, risk },
+    )];
     Scene { consent: Consent::Given(Rc::new(shown.into())), ..scene }
 }
 

@@ -53,7 +53,7 @@ fn stopped_is_fetched_just_before_the_taint() {
     for (age, asks_again) in [(9, false), (10, true)] {
         let mut known = scene.known(ago(age));
         scene.decide_from(&mut known, ago(age));
-        known.resume("node-0");
+        known.resume("node-0", ago(9000));
         assert_eq!(scene.decide_from(&mut known, NOW).asked.contains(&Question::Instance(instance(0))), asks_again);
     }
 }
@@ -194,7 +194,7 @@ fn running_is_good_for_a_stop_for_thirty_seconds() {
     for (age, asks_again) in [(29, false), (30, true)] {
         let mut known = scene.known(ago(age));
         scene.decide_from(&mut known, ago(age));
-        known.resume("node-0");
+        known.resume("node-0", ago(9000));
         assert_eq!(scene.decide_from(&mut known, NOW).asked.contains(&Question::Instance(instance(0))), asks_again);
     }
 }

@@ -20,7 +20,7 @@ fn own_instance() -> Question {
 fn known_since(scene: &Scene, seconds: i64) -> Known {
     let mut known = scene.known(ago(seconds));
     scene.decide_from(&mut known, ago(seconds));
-    known.resume(&scene.node.name);
+    known.resume(&scene.node.name, ago(9000));
     known.learn(seen(scene.answer(&Question::Node(scene.node.name.clone())), NOW));
     known
 }

@@ -40,6 +40,18 @@ fn the_hold_is_two_minutes_for_up_to_three_nodes_and_ten_for_more() {
 }
 
 #[test]
+fn only_nodes_that_went_down_or_were_released_lately_make_a_lost_zone() {
+    let beside_three = |edit: &dyn Fn(Scene) -> Scene| {
+        (1..=3).fold(released(terminated(), 120, 1), |all, n| all.beside(edit(dead(n))))
+    };
+    let down_for = |seconds| move |scene: Scene| scene.with(|n| (n.since, n.in_scope) = (ago(seconds), false));
+    beside_three(&down_for(1319)).is("wait releasing");
+    beside_three(&down_for(1320)).is("delete terminated delete");
+    beside_three(&|scene| released(down_for(90_000)(scene), 1199, 0)).is("wait releasing");
+    beside_three(&|scene| released(down_for(90_000)(scene), 1200, 0)).is("delete terminated delete");
+}
+
+#[test]
 fn someone_else_s_taint_holds_the_delete_if_it_evicts() {
     let tainted = |taint| terminated().with(|n| (n.taints, n.volumes_attached) = (vec![taint], 1));
     tainted(Taint { effect: "NoSchedule".into(), ..foreign_taint(None) }).is("wait releasing release");

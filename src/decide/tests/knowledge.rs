@@ -34,9 +34,9 @@ fn a_question_counts_as_asked_once_it_is_answered() {
 }
 
 #[test]
-fn a_lease_is_asked_for_at_once_and_pods_in_a_batch() {
+fn a_lease_is_asked_for_at_once_and_volumes_in_a_batch() {
     assert_eq!(Question::Lease("a".into()).node(), Some("a"));
-    assert_eq!(Question::Pods("a".into()).node(), None);
+    assert_eq!(Question::Volumes.node(), None);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! `next`, with each of its questions answered on the spot.
 
 mod adoption;
+mod claims;
 mod consent;
 mod endings;
 mod etcd;
+mod eviction;
 mod freshness;
 mod hold;
 mod knowledge;
@@ -14,4 +16,3 @@ mod rows;
 mod scene;
 mod witness;
 mod words;
-mod workload;

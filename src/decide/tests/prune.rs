@@ -21,7 +21,7 @@ fn stock() -> Scene {
     alone().beside(voucher())
 }
 
-fn named(source: Source) -> Scene {
+pub fn named(source: Source) -> Scene {
     stock().with(|n| n.identity = Identity::Known { instance: instance(0), source })
 }
 

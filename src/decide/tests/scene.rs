@@ -8,7 +8,7 @@ use crate::decide::{Answer, Brief, Consent, Fate, Interest, Known, Order, Questi
 use crate::failure::{Failure, Kind};
 use crate::fixtures::{NOW, ago, details, node, region, settings};
 use crate::model::{
-    Change, Claim, Details, Evidence, Identity, Instance, Lease, Node, Pod, Readiness, Seen, Source, Volume,
+    Change, Claim, Details, Evidence, Identity, Instance, Lease, Node, Object, Pod, Readiness, Seen, Source, Volume,
 };
 use crate::report::explain;
 
@@ -164,8 +164,16 @@ impl Scene {
                 Answer::Lease(name.clone(), named(&name).lease.ok_or(failure(Kind::KubernetesBadReply)))
             }
             Question::Pods(name) => Answer::Pods(name, self.pods.clone().ok_or(failure(Kind::KubernetesUnavailable))),
+            Question::Survivors(name) => Answer::Survivors(name, Ok(self.pods.clone().unwrap_or_default())),
             Question::Volumes => Answer::Volumes(self.volumes.clone().ok_or(failure(Kind::KubernetesUnavailable))),
-            Question::Claims(name, wanted) => Answer::Claims(name, wanted, Ok(self.claims.clone())),
+            Question::Claims(name, wanted) => {
+                let read = |object: Object| {
+                    let claim = self.claims.iter().find(|claim| claim.object.name == object.name).cloned();
+                    let is_unreadable = object.name == "unreadable";
+                    (object, if is_unreadable { Err(failure(Kind::KubernetesUnavailable)) } else { Ok(claim) })
+                };
+                Answer::Claims(name, wanted.into_iter().map(read).collect())
+            }
             Question::Instance(instance) => {
                 let is_it = |scene: &&Scene| scene.node.instance().is_some_and(|named| named.id == instance.id);
                 let evidence = match self.everyone().find(is_it).unwrap_or(self) {
@@ -192,14 +200,17 @@ impl Scene {
         Known::new(seen(self.everyone().map(|scene| scene.node.clone()).collect(), at), Some(region("us-east-1")))
     }
 
-    pub fn next(&self, known: &Known, now: Timestamp) -> Step {
-        let brief = Brief {
+    pub fn brief(&self) -> Brief {
+        Brief {
             interest: self.interest,
             adopt: true,
             consent: self.consent.clone(),
             order: self.order.clone().map(Box::new),
-        };
-        next(&self.node.name, &brief, known, &settings(&self.settings).policy(), now)
+        }
+    }
+
+    pub fn next(&self, known: &Known, now: Timestamp) -> Step {
+        next(&self.node.name, &self.brief(), known, &settings(&self.settings).policy(), now)
     }
 
     /// Answers until `next` rests. No change is applied.
@@ -208,6 +219,7 @@ impl Scene {
         for _ in 0..20 {
             let terms = match self.next(known, now) {
                 Step::Rest(verdict) => return Decision { verdict, warrant, changes, permitted, asked },
+                Step::Pause(until) => panic!("a pause until {until}"),
                 Step::Unreadable(failure) => panic!("{failure}"),
                 Step::Write(issued) => {
                     permitted.push(issued.change.clone());
@@ -227,6 +239,21 @@ impl Scene {
         panic!("next does not come to rest; it asked {asked:?}");
     }
 
+    /// Answers until `next` has something else to say, which is returned with what was asked.
+    pub fn step_from(&self, known: &mut Known, now: Timestamp) -> (Step, Vec<Question>) {
+        let mut asked = Vec::new();
+        while asked.len() < 50 {
+            match self.next(known, now) {
+                Step::Fetch(need) => {
+                    need.iter().for_each(|question| known.learn(seen(self.answer(question), now)));
+                    asked.extend(need.iter().cloned());
+                }
+                step => return (step, asked),
+            }
+        }
+        panic!("next only asks: {asked:?}");
+    }
+
     pub fn decision(&self) -> Decision {
         let began = self.readings.first().map_or(NOW, |(seconds, _)| ago(*seconds));
         let mut known = self.known(began);
@@ -235,7 +262,7 @@ impl Scene {
         }
         for (seconds, lease) in &self.readings {
             known.learn(seen(Answer::Lease(self.node.name.clone(), Ok(*lease)), ago(*seconds)));
-            known.resume(&self.node.name);
+            known.resume(&self.node.name, Timestamp::MIN);
         }
         self.decide_from(&mut known, NOW)
     }

@@ -39,6 +39,6 @@ fn the_outlook_gives_only_advice_that_can_work() {
 #[test]
 fn work_for_a_person_ends_with_its_command() {
     assert_eq!(Stranding { why: "It hangs".into(), command: "mend".into() }.to_string(), "It hangs. Run `mend`.");
-    let follow_up = FollowUp { node: "a".into(), what: "A claim stays".into(), command: "mend".into() };
+    let follow_up = FollowUp { node: "a".into(), what: "A claim stays".into(), command: "mend".into(), claim: None };
     assert_eq!(follow_up.to_string(), "A claim stays: `mend`.");
 }

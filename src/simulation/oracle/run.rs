@@ -1,8 +1,10 @@
 //! Who is behind a run, and what they asked for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+
+use crate::model::{Change, Object};
 
 /// The settings.
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +13,7 @@ pub struct Terms {
     pub releases: bool,
     pub releases_stopped: bool,
     pub evicts: bool,
+    pub deletes_claims: bool,
     pub knows_its_vpc: bool,
     pub forgotten_limit: usize,
 }
@@ -22,6 +25,7 @@ impl Default for Terms {
             releases: true,
             releases_stopped: false,
             evicts: false,
+            deletes_claims: false,
             knows_its_vpc: false,
             forgotten_limit: 10,
         }
@@ -34,8 +38,36 @@ pub struct Run {
     pub author: Author,
     pub has_the_wrong_account: bool,
     pub started: Timestamp,
+    pub books: Books,
+}
+
+/// What a run has really done.
+#[derive(Clone, Default)]
+pub struct Books {
+    pub applied: BTreeSet<Entry>,
+    /// Whether or not they were applied.
+    pub unanswered: BTreeSet<Entry>,
+    /// The claims that its deletes have left with no Node to use them.
+    pub orphaned: Vec<Object>,
     /// How many Nodes it has deleted whose instances EC2 did not list.
     pub forgotten: usize,
+}
+
+/// The delete of one Node, pod or claim.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub node: String,
+    pub action: &'static str,
+    /// Empty for the Node.
+    pub object: String,
+}
+
+impl Entry {
+    pub fn of(node: &str, change: &Change) -> Option<Self> {
+        let object =
+            change.objects().first().map(ToString::to_string).or((*change == Change::Delete).then(String::new))?;
+        Some(Self { node: node.into(), action: change.name(), object })
+    }
 }
 
 #[derive(Clone)]
@@ -57,7 +89,8 @@ pub enum Command {
 #[derive(Clone, Default)]
 pub struct Seen {
     pub actions: Vec<&'static str>,
-    pub pods: Vec<String>,
+    /// Pods and claims.
+    pub objects: Vec<String>,
     pub warning: String,
 }
 

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::run::{Author, Command, Run};
+use super::claims;
+use super::run::{Author, Command, Entry, Run};
 use super::sight::{THE_EXCUSE, has_a_rival, is_excused, is_surely_heard};
 use crate::model::{Change, Instance, Readiness};
 use crate::simulation::machine::{Machine, Power, Shown, seconds};
@@ -13,13 +14,21 @@ pub fn judge_write(world: &mut World, run: &mut Run, name: &str, change: &Change
         Change::Adopt(instance) | Change::Stop(instance) => {
             world.tell(change.name(), &format!("{name} ({})", instance.id))
         }
-        _ => world.tell(change.name(), name),
+        _ => world.tell(
+            change.name(),
+            &change.objects().iter().fold(name.to_owned(), |all, object| format!("{all} {object}")),
+        ),
     }
-    let (now, record) = (world.now(), &world.nodes[name]);
+    run.books.applied.extend(Entry::of(name, change));
+    // Another run can delete the Node while a claim's delete is on its way.
+    let (now, Some(record)) = (world.now(), world.nodes.get(name)) else { return };
+    if *change == Change::Delete {
+        run.books.orphaned.extend(claims::orphans(world, run, record));
+    }
     let named = record.named().map(|named| &world.machines[named]);
     let is_forgotten =
         named.is_some_and(|named| [run.started, now].iter().all(|at| named.shown(*at) == Shown::Nothing));
-    run.forgotten += usize::from(*change == Change::Delete && is_forgotten && !run.is(Command::Prune));
+    run.books.forgotten += usize::from(*change == Change::Delete && is_forgotten && !run.is(Command::Prune));
     let write = Write { world, run, record, machine: &world.machines[record.machine], named, is_forgotten, now };
     let harms = write.harms(change);
     let is_excused = harms && is_excused(world, record);
@@ -59,7 +68,7 @@ impl Write<'_> {
         let chose_the_risk = self.machine.is_hibernated() && self.warning().contains("is hibernated");
         match change {
             Change::Release | Change::Evict(_) => self.machine.can_write() && !chose_the_risk,
-            Change::Delete => self.machine.is_live(),
+            Change::Delete | Change::DeleteClaims(_) => self.machine.is_live(),
             _ => false,
         }
     }
@@ -71,7 +80,7 @@ impl Write<'_> {
     fn was_shown(&self, change: &Change) -> bool {
         let Author::Operator(_, seen) = &self.run.author else { return !matches!(change, Change::Stop(_)) };
         seen.get(&self.record.node.uid).is_some_and(|seen| match change {
-            Change::Evict(pods) => pods.iter().all(|pod| seen.pods.contains(&pod.to_string())),
+            Change::Evict(_) | Change::DeleteClaims(_) => seen.objects.contains(&change.objects()[0].to_string()),
             _ => seen.actions.contains(&change.name()),
         })
     }
@@ -97,7 +106,8 @@ impl Write<'_> {
                 )]
             }
             Change::Unmark => vec![(!named_was_listed, "although EC2 does not list its instance alive")],
-            Change::Clean | Change::DeleteClaim(_) => vec![(true, "which nobody asked for")],
+            Change::DeleteClaims(deleted) => claims::faults(self.world, self.run, self.record, &deleted[0].object),
+            Change::Clean => vec![(true, "which nobody asked for")],
         }
     }
 
@@ -128,9 +138,12 @@ impl Write<'_> {
 
     fn of_a_delete(&self) -> Faults {
         let (Record { node, evicting_since, .. }, terms) = (self.record, &self.run.terms);
-        let is_long_down =
-            |other: &&Record| other.node.ready == Readiness::Unknown && other.node.since < self.run.started;
-        let hold = if self.world.nodes.values().filter(is_long_down).count() > 3 { 600 } else { 120 };
+        let is_lately_down = |other: &&Record| {
+            other.node.ready == Readiness::Unknown
+                && other.node.since < self.run.started
+                && self.now < other.node.since + seconds(20 * 60)
+        };
+        let hold = if self.world.nodes.values().filter(is_lately_down).count() > 3 { 600 } else { 120 };
         let hold_ends = match node.taints.iter().find(|taint| taint.is_ours()) {
             _ if node.volumes_attached == 0 || !terms.releases || self.run.is(Command::Prune) => Timestamp::MIN,
             Some(ours) => ours.added().unwrap() + seconds(hold),
@@ -141,7 +154,7 @@ impl Write<'_> {
         vec![
             (self.is_in_its_grace(), "before its grace has ended"),
             (self.now < hold_ends, "with volumes attached, before its hold has ended"),
-            (self.run.forgotten > terms.forgotten_limit && self.is_forgotten, "over the limit"),
+            (self.run.books.forgotten > terms.forgotten_limit && self.is_forgotten, "over the limit"),
             (node.control_plane && self.run.is(Command::Prune), "which is a control-plane Node"),
         ]
     }

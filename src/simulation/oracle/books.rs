@@ -1,0 +1,54 @@
+//! A report against what really happened.
+
+use std::collections::BTreeSet;
+
+use super::run::{Entry, Run};
+use crate::report::{NodeReport, Report};
+use crate::simulation::world::World;
+
+pub fn judge_report(world: &mut World, Run { books, .. }: &Run, report: &Report) {
+    let (mut claimed, mut doubted) = (BTreeSet::new(), BTreeSet::new());
+    for node @ NodeReport { name, actions, pods, claims, .. } in &report.nodes {
+        let entry = |action, object: &str| Entry { node: name.clone(), action, object: object.into() };
+        let claims =
+            |fate| claims.iter().filter(move |(_, is)| **is == fate).map(|(claim, _)| entry("delete-claim", claim));
+        claimed.extend(actions.contains(&"delete").then(|| entry("delete", "")));
+        claimed.extend(pods.iter().filter(|_| actions.contains(&"evict")).map(|pod| entry("evict", pod)));
+        claimed.extend(claims("deleted"));
+        doubted.extend((node.unconfirmed == Some("delete")).then(|| entry("delete", "")));
+        doubted.extend(node.unconfirmed_pods.iter().map(|pod| entry("evict", pod)).chain(claims("unconfirmed")));
+    }
+    let mut faults = Vec::new();
+    let hidden = books.applied.iter().filter(|entry| !claimed.contains(entry) && !doubted.contains(entry));
+    faults.extend(hidden.map(|entry| format!("the report leaves out {entry:?}")));
+    // After a lost answer, nothing tells our delete from someone else's.
+    let is_gone = |entry: &Entry| match world.nodes.get(&entry.node) {
+        _ if entry.action == "delete-claim" => {
+            world.volumes.iter().any(|it| it.is_deleted && it.claim.to_string() == entry.object)
+        }
+        Some(record) if entry.action == "evict" => {
+            record.pods.iter().all(|pod| pod.to_string() != entry.object) || record.node.created > report.started
+        }
+        Some(record) => record.node.deleting_since.is_some() || record.node.created > report.started,
+        None => true,
+    };
+    let invented =
+        claimed.difference(&books.applied).filter(|entry| !(books.unanswered.contains(entry) && is_gone(entry)));
+    faults.extend(
+        invented.chain(doubted.difference(&books.unanswered)).map(|entry| format!("the report makes up {entry:?}")),
+    );
+    if !doubted.is_empty() {
+        world.count("unconfirmed");
+        faults.extend(report.errors.is_empty().then(|| "a run with open books succeeded".into()));
+    }
+    for claim in &books.orphaned {
+        world.count("follow-up");
+        let is_deleted = world.volumes.iter().any(|volume| volume.claim == *claim && volume.is_deleted);
+        let is_named = report
+            .follow_ups
+            .iter()
+            .any(|task| task.command.ends_with(&format!("pvc {}", claim.name)) || task.command.contains("get pods"));
+        faults.extend((!is_deleted && !is_named).then(|| format!("the claim {claim} is left in silence")));
+    }
+    world.violations.extend(faults);
+}

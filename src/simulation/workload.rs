@@ -1,0 +1,40 @@
+//! What lives on the simulated Nodes: pods with claims, and claims on the machines' own disks.
+
+use crate::model::{Claim, Object, Pin, Volume};
+
+pub fn object(name: String, uid: &str) -> Object {
+    Object { namespace: "default".into(), uid: format!("{name}-{uid}"), name }
+}
+
+pub struct LocalVolume {
+    pub claim: Object,
+    /// The one label that its affinity asks for.
+    pub pin: Pin,
+    /// The machine that has the disk.
+    pub machine: usize,
+    pub is_disposable: bool,
+    pub belongs_to_a_pod: bool,
+    pub is_deleted: bool,
+    pub version: u32,
+}
+
+impl LocalVolume {
+    pub fn volume(&self) -> Volume {
+        Volume {
+            name: format!("pv-{}", self.claim.name),
+            claim: self.claim.clone(),
+            terms: vec![vec![self.pin.clone()]],
+        }
+    }
+
+    pub fn claim(&self) -> Option<Claim> {
+        (!self.is_deleted).then(|| Claim {
+            object: self.claim.clone(),
+            resource_version: self.version.to_string(),
+            volume: self.volume().name,
+            disposable: self.is_disposable,
+            deleting: false,
+            belongs_to_a_pod: self.belongs_to_a_pod,
+        })
+    }
+}
