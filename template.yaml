@@ -85,6 +85,11 @@ Parameters:
     Default: ""
     AllowedPattern: "(arn:aws[a-z-]*:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?"
     Description: The ARN of an SNS topic that is told about each run that changed something. Empty sends none.
+  ClusterTag:
+    Type: String
+    Default: ""
+    AllowedPattern: "([^=]{1,128}(=.{0,256})?)?"
+    Description: An EC2 tag, as KEY or KEY=VALUE, that the cluster's instances carry. Those that are behind no Node raise a ticket.
   EventDelivery:
     Type: String
     Default: direct
@@ -225,6 +230,7 @@ Resources:
           REAPER_LOCAL_VOLUMES: !Ref LocalVolumes
           REAPER_ADOPT: !Ref Adopt
           REAPER_VPC: !Ref Vpc
+          REAPER_CLUSTER_TAG: !Ref ClusterTag
 
   LogGroup:
     Type: AWS::Logs::LogGroup
@@ -513,6 +519,24 @@ Resources:
       AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
       OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
 
+  UnjoinedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-unjoined
+      AlarmDescription: "Ticket: A running instance with the cluster's tag is behind no Node. See docs/runbook.md#unjoined"
+      Namespace: Ec2NodeReaper
+      MetricName: InstancesUnjoined
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+
   FollowUpsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -570,6 +594,7 @@ Resources:
               ["Ec2NodeReaper", "NodesMismatch", "FunctionName", "${Function}"],
               ["Ec2NodeReaper", "NodesOverLimit", "FunctionName", "${Function}"],
               ["Ec2NodeReaper", "NodesUnmanaged", "FunctionName", "${Function}"],
+              ["Ec2NodeReaper", "InstancesUnjoined", "FunctionName", "${Function}"],
               ["Ec2NodeReaper", "FollowUps", "FunctionName", "${Function}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Seconds from NotReady to release", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [

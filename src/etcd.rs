@@ -91,15 +91,18 @@ impl Etcd {
         if !join_all(clients.iter().chain(&peers).map(accepts_connections)).await.contains(&true) {
             return Health::Silent;
         }
-        let is_healthy = async |url: &Url| {
-            let reply = self.http.get(url.join("/health").ok()?).send().await.ok()?;
-            let body = read_body(http::Response::from(reply).into_body(), SIZE_LIMIT).await.ok()?;
-            Some(serde_json::from_slice::<Value>(&body).ok()?["health"] == "true")
+        let ask = async |url: &Url| {
+            let reply = match self.http.get(url.join("/health").ok()?).send().await {
+                Ok(reply) => reply,
+                Err(error) => return (!error.is_timeout()).then_some(false),
+            };
+            let body = read_body(http::Response::from(reply).into_body(), SIZE_LIMIT).await.unwrap_or_default();
+            Some(serde_json::from_slice::<Value>(&body).is_ok_and(|body| body["health"] == "true"))
         };
-        if join_all(clients.iter().map(is_healthy)).await.contains(&Some(true)) {
-            Health::Healthy
-        } else {
-            Health::Unhealthy
+        match join_all(clients.iter().map(ask)).await.into_iter().max().flatten() {
+            Some(true) => Health::Healthy,
+            Some(false) => Health::Unhealthy,
+            None => Health::Frozen,
         }
     }
 

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::model::{
-    Details, Identity, Instance, InstanceId, Labels, Node, Readiness, Region, Source, State, StopCause,
+    Details, Distribution, Identity, Instance, InstanceId, Labels, Node, Readiness, Region, Source, State, StopCause,
 };
 use crate::settings::Settings;
 
@@ -41,7 +41,9 @@ pub fn details(number: u32) -> Details {
         ipv6_addresses: Vec::new(),
         vpc: Some("vpc-0a1b2c3d".into()),
         launched: Some(ago(86_400)),
+        started: Some(ago(86_400)),
         instance_type: None,
+        group: None,
     }
 }
 
@@ -60,7 +62,9 @@ pub fn node(number: u32) -> Node {
         mismatch: None,
         annotated: false,
         control_plane: false,
-        leaves_etcd_member: false,
+        distribution: Distribution::Kubeadm,
+        has_longhorn: false,
+        hinted_instance: None,
         labels: Labels::default(),
         has_provider_id: true,
         ready: Readiness::Unknown,

@@ -10,7 +10,7 @@ use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, Kubernetes, Loader, NodeReader, Venue, rights};
 use crate::net::Deadline;
 use crate::reaper::Reaper;
-use crate::report::{Notification, Report};
+use crate::report::{Aim, Notification, Outcome, Report};
 use crate::settings::{self, Environment, Settings};
 
 const LONGEST_PUBLISH: Duration = Duration::from_secs(10);
@@ -20,6 +20,9 @@ pub type LiveReaper = Reaper<Kubernetes, Ec2>;
 pub struct Setup {
     pub settings: Settings,
     pub loader: Loader,
+    pub aim: Aim,
+    /// A command connects once, since each connection can be a sign-in. The function's self-check makes its own.
+    shared_api: Option<Rc<Api>>,
 }
 
 impl Setup {
@@ -36,7 +39,11 @@ impl Setup {
             Failure::new(Kind::InvalidSettings, "No kubeconfig is set", fix)
         })?;
         let aws = AwsConfig::read(env).and_then(Aws::new).map(Rc::new);
-        Ok(Self { settings, loader: Loader { source, context, venue, aws } })
+        let loader = Loader { source, context, venue, aws };
+        let function = env.get("AWS_LAMBDA_FUNCTION_NAME").filter(|_| venue == Venue::Lambda);
+        let aim = function.map(|name| Aim::at_function(name, env.get("AWS_REGION"))).unwrap_or_default();
+        let shared_api = (venue == Venue::Workstation).then(|| Rc::new(Api::new(loader.clone())));
+        Ok(Self { settings, loader, aim, shared_api })
     }
 
     pub fn cluster(&self) -> Kubernetes {
@@ -48,18 +55,20 @@ impl Setup {
             home,
         };
         Kubernetes {
-            api: Api::new(self.loader.clone()),
+            api: self.shared_api.clone().unwrap_or_else(|| Rc::new(Api::new(self.loader.clone()))),
+            aim: self.aim.clone(),
             reader,
             rights: rights(&self.settings),
             dry_run: self.settings.dry_run,
         }
     }
 
-    /// Tells the topic, if there is one, what a run changed. A failure blocks nothing: the report says that nobody was told.
-    pub async fn announce(&self, reaper: &LiveReaper, report: &mut Report, deadline: Deadline) {
-        let Some(topic) = &self.settings.notify_topic else { return };
-        let Some(message) = Notification::about(report, &reaper.cluster.api.server().unwrap_or_default()) else {
-            return;
+    /// The report of a run that may have changed something, of which the topic is told if there is one.
+    pub async fn announce(&self, reaper: &LiveReaper, outcome: &Outcome, deadline: Deadline) -> Report {
+        let mut report = self.aimed(reaper, Report::new(outcome, &self.settings));
+        let Some(topic) = &self.settings.notify_topic else { return report };
+        let Some(message) = Notification::about(&report, report.cluster.as_deref().unwrap_or_default()) else {
+            return report;
         };
         let deadline = deadline.min(Deadline::after(LONGEST_PUBLISH));
         if let Err(failure) = publish(&reaper.cloud.0, topic, &message.subject, &message.by_protocol(), deadline).await
@@ -67,6 +76,11 @@ impl Setup {
             tracing::warn!("{failure}");
             report.notes.push(format!("The notification was not sent. {failure}"));
         }
+        report
+    }
+
+    pub fn aimed(&self, reaper: &LiveReaper, report: Report) -> Report {
+        report.aimed(&self.aim, reaper.cluster.api.server())
     }
 
     pub fn reaper(&self) -> Result<LiveReaper, Failure> {

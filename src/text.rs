@@ -38,6 +38,12 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     }
 }
 
+/// One word of a shell command.
+pub fn quoted(word: &str) -> String {
+    let word = printable(word);
+    shlex::try_quote(&word).map_or_else(|_| String::new(), Into::into)
+}
+
 /// A span in its two largest units, as kubectl writes ages: `45s`, `3m20s`, `2h`, `4d3h`.
 pub fn span(duration: SignedDuration) -> String {
     let seconds = duration.as_secs().max(0);

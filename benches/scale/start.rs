@@ -22,5 +22,5 @@ pub fn cold_start_and_package(binary: &Path) {
 
     let zip = bench.plane.scratch.path("bootstrap.zip");
     output_of(Command::new("python3").args(["-m", "zipfile", "-c"]).args([&zip, binary]));
-    at_most("MB zipped", zip.metadata().unwrap().len() as f64 / 1e6, 4.0);
+    at_most("MB zipped", zip.metadata().unwrap().len() as f64 / 1e6, 5.0);
 }

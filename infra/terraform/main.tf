@@ -78,6 +78,7 @@ resource "aws_lambda_function" "this" {
       REAPER_LOCAL_VOLUMES        = var.local_volumes
       REAPER_ADOPT                = var.adopt
       REAPER_VPC                  = join(",", var.vpc)
+      REAPER_CLUSTER_TAG          = var.cluster_tag
     }
   }
 

@@ -53,6 +53,10 @@ locals {
       summary = "A Node that is not Ready names no EC2 instance"
       metric  = "NodesUnmanaged"
     })
+    unjoined = merge(local.ticket, {
+      summary = "A running instance with the cluster's tag is behind no Node"
+      metric  = "InstancesUnjoined"
+    })
     follow-ups = merge(local.ticket, {
       summary = "A delete has left work for a person"
       metric  = "FollowUps"
@@ -76,7 +80,7 @@ locals {
   graphs = [
     { title = "Sweeps that succeeded", stat = "Sum", metrics = ["SuccessfulSweeps"] },
     { title = "Nodes released and deleted", stat = "Sum", metrics = ["NodesReleased", "NodesDeleted"] },
-    { title = "Nodes that need a person", stat = "Maximum", metrics = ["NodesOverdue", "NodesStranded", "NodesEc2Blind", "NodesMismatch", "NodesOverLimit", "NodesUnmanaged", "FollowUps"] },
+    { title = "Nodes that need a person", stat = "Maximum", metrics = ["NodesOverdue", "NodesStranded", "NodesEc2Blind", "NodesMismatch", "NodesOverLimit", "NodesUnmanaged", "InstancesUnjoined", "FollowUps"] },
     { title = "Seconds from NotReady to release", stat = "Maximum", metrics = ["SecondsToRelease"] },
     { title = "Days until the credential expires", stat = "Minimum", metrics = ["CredentialDaysLeft"] },
   ]

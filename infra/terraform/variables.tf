@@ -212,6 +212,17 @@ variable "notify_topic" {
   }
 }
 
+variable "cluster_tag" {
+  description = "An EC2 tag, as KEY or KEY=VALUE, that the cluster's instances carry. Those that are behind no Node raise a ticket."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^(([^=]{1,128}(=.{0,256})?)?)$", var.cluster_tag))
+    error_message = "Give a tag such as kubernetes.io/cluster/prod or Cluster=prod."
+  }
+}
+
 variable "event_delivery" {
   description = "How terminations reach the function. Use queue for large clusters and busy accounts, off to sweep only."
   type        = string

@@ -11,8 +11,8 @@ use super::sigv4::{Signer, Unsigned};
 use super::{AwsConfig, ec2_xml};
 use crate::failure::{Failure, Kind, root_cause};
 use crate::model::Region;
-use crate::net::{BodyError, read_body};
-use crate::net::{Deadline, with_retries};
+use crate::net::{BodyError, Deadline, read_body, tls_error, with_retries};
+use crate::text::{decode, excerpt, read_capped};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -61,6 +61,8 @@ pub enum AwsError {
     Timeout,
     #[error("could not be reached ({0})")]
     Transport(String),
+    #[error("has a certificate that we do not trust ({0})")]
+    Untrusted(String),
     #[error("answered {status} {}", .code.as_deref().unwrap_or("with no AWS error code"))]
     Refused { status: u16, code: Option<String> },
     #[error("refused the time in our signature ({0})")]
@@ -97,14 +99,17 @@ impl AwsError {
             "InvalidClientTokenId",
             "OptInRequired",
         ];
-        matches!(self, Self::OtherPartition | Self::Clock(_) | Self::Refused { status: 401 | 403, .. })
-            || codes.iter().any(|code| self.code().contains(code))
+        matches!(
+            self,
+            Self::OtherPartition | Self::Clock(_) | Self::Untrusted(_) | Self::Refused { status: 401 | 403, .. }
+        ) || codes.iter().any(|code| self.code().contains(code))
     }
 
     /// The fix for a denial. `lack_of_rights` is the one for when nothing else explains it.
     pub fn denial_fix<'a>(&self, lack_of_rights: &'a str) -> &'a str {
         match self {
             Self::Clock(_) => "Set this machine's clock; if that is right, renew the temporary credentials",
+            Self::Untrusted(_) => "If a proxy inspects TLS here, set AWS_CA_BUNDLE to a PEM file with its authority",
             _ if self.code().starts_with("ExpiredToken") => "The temporary credentials have expired: sign in again",
             _ => lack_of_rights,
         }
@@ -114,14 +119,18 @@ impl AwsError {
         match self {
             Self::Timeout | Self::Transport(_) | Self::BadReply(_) => true,
             Self::Refused { status, .. } => *status >= 500 || self.is_throttle() || self.code() == "RequestTimeout",
-            Self::OtherPartition | Self::Clock(_) | Self::TooLarge => false,
+            Self::OtherPartition | Self::Clock(_) | Self::Untrusted(_) | Self::TooLarge => false,
         }
     }
 }
 
 impl Aws {
     pub fn new(config: AwsConfig) -> Result<Self, Failure> {
-        let http = reqwest::Client::builder()
+        let builder = match &config.ca_bundle {
+            Some(path) => reqwest::Client::builder().tls_certs_only(read_bundle(path)?),
+            None => reqwest::Client::builder(),
+        };
+        let http = builder
             // A redirect would carry the session token to another host.
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -186,8 +195,10 @@ impl Aws {
             .fold(self.http.request(call.method.clone(), url.clone()), |request, (name, value)| {
                 request.header(name, value)
             });
-        let response =
-            request.body(call.body.clone()).send().await.map_err(|error| AwsError::Transport(root_cause(&error)))?;
+        let response = request.body(call.body.clone()).send().await.map_err(|error| match tls_error(&error) {
+            Some(tls @ rustls::Error::InvalidCertificate(_)) => AwsError::Untrusted(excerpt(&tls.to_string(), 200)),
+            _ => AwsError::Transport(root_cause(&error)),
+        })?;
         let (head, body) = http::Response::from(response).into_parts();
         let _turn = self.reading.acquire().await;
         let body = read_body(body, REPLY_LIMIT).await.map_err(|error| match error {
@@ -202,6 +213,18 @@ impl Aws {
             }),
         }
     }
+}
+
+/// As in the AWS CLI, it takes the place of the system's authorities.
+fn read_bundle(path: &str) -> Result<Vec<reqwest::Certificate>, Failure> {
+    let invalid = |what: &str| {
+        let fix = "Set it, or the profile's ca_bundle, to a PEM file of certificate authorities";
+        Failure::new(Kind::InvalidSettings, format!("AWS_CA_BUNDLE names a file that {what}"), fix)
+    };
+    let bytes = std::fs::File::open(path).and_then(|file| read_capped(file, REPLY_LIMIT));
+    let bytes = bytes.map_err(|error| invalid(&format!("could not be read ({})", error.kind())))?;
+    let roots = decode(&bytes).and_then(|pem| reqwest::Certificate::from_pem_bundle(pem.as_bytes()).ok());
+    roots.filter(|roots| !roots.is_empty()).ok_or_else(|| invalid("holds no PEM certificate"))
 }
 
 /// Only EC2 has a code for it. The other services blame the signature, and say why in their message.

@@ -22,6 +22,7 @@ pub struct Credentials {
 pub struct AwsConfig {
     pub region: Region,
     pub credentials: Credentials,
+    pub(super) ca_bundle: Option<String>,
     pub(super) fips: bool,
     pub(super) dual_stack: bool,
     pub(super) endpoint_overrides: BTreeMap<Service, Url>,
@@ -65,6 +66,7 @@ impl AwsConfig {
         Ok(Self {
             region,
             credentials,
+            ca_bundle: env.get("AWS_CA_BUNDLE").map(Into::into),
             fips: env.flag("AWS_USE_FIPS_ENDPOINT")?,
             dual_stack: env.flag("AWS_USE_DUALSTACK_ENDPOINT")?,
             endpoint_overrides: endpoint_overrides(env)?,

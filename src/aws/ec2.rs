@@ -6,33 +6,27 @@ use std::rc::Rc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::client::{AwsError, Operation};
+use super::Aws;
+use super::client::AwsError;
+use super::ec2_describe::{Describe, Entry, Parameters, TOO_MANY, filters};
 use super::ec2_stop::force_stop;
-use super::ec2_xml::{self, Listed};
-use super::service::Service;
-use super::{Aws, sigv4};
+use super::ec2_tagged::tagged;
 use crate::decide::Warrant;
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Details, Evidence, Instance, InstanceId, Region, State, StopCause};
+use crate::model::{Change, Details, Evidence, Instance, Region};
 use crate::net::Deadline;
-use crate::reaper::{Cloud, Written};
-use crate::text::excerpt;
+use crate::reaper::{Cloud, Search, Written};
 
 /// EC2 takes at most this many filter values in one call.
 const BATCH: usize = 200;
 /// The whole account shares a bucket that refills at 10 to 20 calls a second.
 const CONCURRENCY: usize = 4;
-const MOST_PAGES: usize = 100;
 /// The largest. EC2 may cut pages before it filters, so a smaller one would mean a call for every few instances of the account.
-const PAGE_SIZE: &str = "1000";
+const PAGE_SIZE: usize = 1000;
 /// For one call, which names at most 200 instances or addresses.
 const MOST_LISTED: usize = 2000;
-const TOO_MANY: AwsError = AwsError::BadReply("a list of far more instances than were asked for");
-/// An account can hide the instances that an AWS service runs; they would look absent.
-const INCLUDE_MANAGED: &str = "IncludeManagedResources";
 const NOT_FOUND: &str = "InvalidInstanceID.NotFound";
 
-type Parameters = Vec<(String, String)>;
 type Answers = Vec<(Instance, Evidence)>;
 
 pub struct Ec2(pub Rc<Aws>);
@@ -58,6 +52,10 @@ impl Cloud for Ec2 {
     async fn stop(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written {
         let Change::Stop(instance) = &warrant.change else { unreachable!("only a stop is sent to EC2") };
         force_stop(&self.0, instance, send_by, deadline).await
+    }
+
+    async fn tagged(&self, region: &Region, search: &Search<'_>, deadline: Deadline) -> Result<Vec<Details>, Failure> {
+        tagged(&self.0, region, search, deadline).await.map_err(|error| failure(region, &error))
     }
 
     async fn holders(
@@ -100,10 +98,7 @@ impl Ec2 {
         let (mut found, mut open) = (Answers::new(), vec![zone]);
         while let Some(batch) = open.pop() {
             let ids = batch.iter().zip(1..).map(|(instance, n)| (format!("InstanceId.{n}"), instance.id.to_string()));
-            match self
-                .describe(&batch[0].region, ids.chain([(INCLUDE_MANAGED.into(), "true".into())]).collect(), deadline)
-                .await
-            {
+            match self.describe(&batch[0].region, ids.collect(), deadline).await {
                 Ok(listed) => found.extend(answers(batch, |instance| evidence_in(&listed, instance))),
                 Err(error)
                     if batch.len() > 1
@@ -133,7 +128,7 @@ impl Ec2 {
     ) -> Result<Vec<Entry>, AwsError> {
         let (mut listed, mut open) = (Vec::new(), vec![values]);
         while let Some(values) = open.pop() {
-            match self.describe(region, filters([(name, values), ("vpc-id", vpcs)]), deadline).await {
+            match self.describe(region, filters(&[(name, values), ("vpc-id", vpcs)], PAGE_SIZE), deadline).await {
                 Err(AwsError::TooLarge) if values.len() > 1 => open.extend(values.chunks(values.len().div_ceil(2))),
                 answer => listed.extend(answer?),
             }
@@ -147,77 +142,10 @@ impl Ec2 {
     async fn describe(
         &self,
         region: &Region,
-        mut parameters: Parameters,
+        parameters: Parameters,
         deadline: Deadline,
     ) -> Result<Vec<Entry>, AwsError> {
-        match self.all_pages(region, &parameters, deadline).await {
-            // A partition that does not know the parameter hides no instance either.
-            Err(error) if error.code() == "UnknownParameter" => {
-                parameters.retain(|(name, _)| name != INCLUDE_MANAGED);
-                self.all_pages(region, &parameters, deadline).await
-            }
-            answer => answer,
-        }
-    }
-
-    /// Every page, or an error: a page can be empty and still have a successor.
-    async fn all_pages(
-        &self,
-        region: &Region,
-        parameters: &Parameters,
-        deadline: Deadline,
-    ) -> Result<Vec<Entry>, AwsError> {
-        let (mut listed, mut token, mut seen_tokens) = (Vec::new(), None::<String>, BTreeSet::new());
-        while seen_tokens.len() < MOST_PAGES && seen_tokens.insert(token.clone()) {
-            let pairs = [("Action", "DescribeInstances"), ("Version", "2016-11-15")]
-                .into_iter()
-                .chain(parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())))
-                .chain(token.as_deref().map(|token| ("NextToken", token)));
-            let call = Operation::form(Service::Ec2, region, sigv4::encode_sorted(pairs));
-            let page = self.0.call(&call, parse_page, deadline).await?;
-            listed.extend(page.instances.iter().filter_map(|found| Entry::of(region, found)));
-            if listed.len() > MOST_LISTED {
-                return Err(TOO_MANY);
-            }
-            token = page.next_token;
-            if token.is_none() {
-                return Ok(listed);
-            }
-        }
-        Err(AwsError::BadReply("paged without end"))
-    }
-}
-
-fn parse_page(body: &[u8]) -> Result<ec2_xml::Page, AwsError> {
-    let well_formed =
-        |page: &ec2_xml::Page| page.instances.iter().all(|listed| InstanceId::parse(&listed.instance_id).is_some());
-    ec2_xml::page(body).filter(well_formed).ok_or(AwsError::BadReply("not a complete DescribeInstances response"))
-}
-
-fn filters(filters: [(&str, &[String]); 2]) -> Parameters {
-    let mut parameters = vec![(INCLUDE_MANAGED.into(), "true".into()), ("MaxResults".into(), PAGE_SIZE.into())];
-    for ((name, values), n) in filters.into_iter().filter(|(_, values)| !values.is_empty()).zip(1..) {
-        parameters.push((format!("Filter.{n}.Name"), name.into()));
-        parameters.extend(values.iter().zip(1..).map(|(value, m)| (format!("Filter.{n}.Value.{m}"), value.clone())));
-    }
-    parameters
-}
-
-/// All that is kept of an instance on a page.
-struct Entry {
-    id: InstanceId,
-    /// `None` for a terminated one.
-    alive: Option<Details>,
-}
-
-impl Entry {
-    /// A page with a malformed id never gets this far.
-    fn of(region: &Region, listed: &Listed) -> Option<Self> {
-        let id = InstanceId::parse(&listed.instance_id)?;
-        Some(Self {
-            alive: (listed.instance_state.name != "terminated").then(|| details(region, id.clone(), listed)),
-            id,
-        })
+        Describe { region, parameters, most_listed: MOST_LISTED, keep: &|_| true }.send(&self.0, deadline).await
     }
 }
 
@@ -235,28 +163,6 @@ fn evidence_in(listed: &[Entry], instance: &Instance) -> Evidence {
     }
 }
 
-fn details(region: &Region, id: InstanceId, listed: &Listed) -> Details {
-    let short = |text: &Option<String>| text.as_deref().map(|text| excerpt(text, 64));
-    let zone = listed
-        .placement
-        .as_ref()
-        .and_then(|placement| placement.availability_zone.clone())
-        .filter(|zone| zone.len() < 64 && Region::of_zone(zone).as_ref() == Some(region));
-    let instance = Instance { region: region.clone(), zone, id };
-    Details {
-        instance,
-        state: State::named(excerpt(&listed.instance_state.name, 32)),
-        stop_cause: StopCause::of(
-            listed.state_reason.as_ref().and_then(|reason| reason.code.as_deref()).unwrap_or_default(),
-        ),
-        vpc: short(&listed.vpc_id),
-        launched: listed.first_launched(),
-        address: listed.private_ip_address.as_ref().and_then(|address| address.parse().ok()),
-        ipv6_addresses: listed.ipv6_addresses(),
-        instance_type: short(&listed.instance_type),
-    }
-}
-
 fn answers(batch: &[Instance], evidence: impl Fn(&Instance) -> Evidence) -> Answers {
     batch.iter().map(|instance| (instance.clone(), evidence(instance))).collect()
 }
@@ -270,6 +176,7 @@ fn failure(region: &Region, error: &AwsError) -> Failure {
         AwsError::OtherPartition => {
             (Kind::Ec2Denied, "Keep such Nodes out with REAPER_SELECTOR, and run a stack in their partition")
         }
+        AwsError::Untrusted(_) => (Kind::Ec2Unreachable, error.denial_fix("")),
         _ if error.is_throttle() => (
             Kind::Ec2Throttled,
             "The next sweep tries again; if this lasts, find what uses up the account's EC2 request rate",

@@ -26,6 +26,7 @@ pub struct Listed {
     pub vpc_id: Option<String>,
     ipv6_address: Option<String>,
     launch_time: Option<String>,
+    tag_set: Option<Set<Tag>>,
     network_interface_set: Option<Set<Interface>>,
 }
 
@@ -54,7 +55,30 @@ struct Attachment {
     attach_time: Option<String>,
 }
 
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Tag {
+    key: Text,
+    value: Text,
+}
+
+/// No tag, whatever is in it, may make a page unreadable.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Text {
+    #[serde(rename = "$text")]
+    text: String,
+}
+
 impl Listed {
+    pub fn tags(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.tag_set.iter().flat_map(|set| &set.item).map(|tag| (tag.key.text.as_str(), tag.value.text.as_str()))
+    }
+
+    pub fn last_started(&self) -> Option<Timestamp> {
+        self.launch_time.as_ref()?.parse().ok()
+    }
+
     pub fn ipv6_addresses(&self) -> Vec<Ipv6Addr> {
         let sets =
             self.network_interface_set.iter().flat_map(|set| &set.item).flat_map(|item| &item.ipv6_addresses_set);

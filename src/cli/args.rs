@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use crate::failure::Failure;
+use crate::report::Aim;
 use crate::settings::{self, Environment};
 
 const KUBECONFIG_SOURCES: [&str; 3] =
@@ -57,6 +58,8 @@ pub enum Command {
     Explain {
         /// A Node's name, or its instance's id; for a deleted Node, our Events about it are shown
         node: String,
+        #[command(flatten)]
+        format: Format,
     },
     /// Show the plan, ask, and apply no more than it showed
     #[command(after_help = "Examples:\n  ec2-node-reaper sweep\n  ec2-node-reaper sweep --yes --max-wait 5m")]
@@ -66,17 +69,21 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Free the pods and volumes of one Node whose instance is stopped, terminated or hung
+    /// Free the pods and volumes of Nodes whose instances are stopped, terminated or hung
     #[command(
-        after_help = "Examples:\n  ec2-node-reaper release ip-10-0-1-17\n  ec2-node-reaper release ip-10-0-1-17 --stop"
+        after_help = "Examples:\n  ec2-node-reaper release ip-10-0-1-17\n  ec2-node-reaper release i-0a1b2c3d4e5f60718 ip-10-0-1-18 --stop"
     )]
     Release {
-        node: String,
+        /// Each Node's name, or its instance's id
+        #[arg(required = true, value_name = "NODE")]
+        nodes: Vec<String>,
         /// First stop a running instance by force. That wipes its instance-store disks
         #[arg(long)]
         stop: bool,
         #[command(flatten)]
         asking: Asking,
+        #[command(flatten)]
+        format: Format,
     },
     /// Run an event through the Lambda's handler. This writes, unless --dry-run is given
     #[command(
@@ -107,9 +114,13 @@ pub enum Command {
     Prune {
         #[command(flatten)]
         asking: Asking,
+        #[command(flatten)]
+        format: Format,
     },
     /// On a kubeadm server: remove the etcd member that a terminated server left behind
-    #[command(after_help = "Example:\n  sudo -E ec2-node-reaper etcd-prune --kubeconfig /etc/kubernetes/admin.conf")]
+    #[command(after_help = "Example:\n  eval \"$(aws configure export-credentials --format env)\"\n  \
+        sudo --preserve-env=AWS_ACCESS_KEY_ID,AWS_SECRET_ACCESS_KEY,AWS_SESSION_TOKEN \"$(command -v ec2-node-reaper)\" \\\n    \
+        etcd-prune --region REGION --kubeconfig /etc/kubernetes/admin.conf")]
     EtcdPrune(EtcdOptions),
     /// Take our taints and annotations off the Nodes, for uninstalling
     #[command(after_help = "Example:\n  ec2-node-reaper cleanup --dry-run")]
@@ -258,6 +269,9 @@ pub struct SettingFlags {
     /// The cluster's VPCs, in which addresses are matched to instances, separated by commas
     #[arg(long, global = true, value_name = "IDS")]
     vpc: Option<String>,
+    /// Report running instances with this EC2 tag that are behind no Node
+    #[arg(long, global = true, value_name = "KEY[=VALUE]")]
+    cluster_tag: Option<String>,
 }
 
 impl Cli {
@@ -272,10 +286,24 @@ impl Cli {
     /// If a flag set the variable that `failure` starts with, names the flag instead.
     pub fn blame_flag(&self, mut failure: Failure) -> Failure {
         if let Some((name, _)) = self.variables().find(|(name, _)| failure.message.starts_with(&format!("{name} "))) {
-            let flag = name.trim_start_matches("REAPER_").trim_start_matches("AWS_").to_lowercase().replace('_', "-");
-            failure.message.replace_range(..name.len(), &format!("--{flag}"));
+            failure.message.replace_range(..name.len(), &flag_for(name));
         }
         failure
+    }
+
+    /// The flags that a command which we advise must keep, to see what this one saw.
+    pub fn aim(&self) -> Aim {
+        let Connection { function, function_kubeconfig, context, profile, .. } = &self.connection;
+        let switch = function_kubeconfig.then(|| "true".to_owned());
+        let own = [
+            ("--function", function),
+            ("--function-kubeconfig", &switch),
+            ("--context", context),
+            ("--profile", profile),
+        ];
+        let own = own.into_iter().filter_map(|(flag, value)| Some((flag.to_owned(), value.clone()?)));
+        let lasting = self.variables().filter(|(name, _)| ![settings::DRY_RUN, settings::MAX_WAIT].contains(name));
+        Aim(own.chain(lasting.map(|(name, value)| (flag_for(name), value.to_owned()))).collect())
     }
 
     fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
@@ -297,9 +325,14 @@ impl Cli {
             (settings::LOCAL_VOLUMES, &flags.local_volumes),
             (settings::ADOPT, &flags.adopt),
             (settings::VPC, &flags.vpc),
+            (settings::CLUSTER_TAG, &flags.cluster_tag),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))
     }
+}
+
+fn flag_for(variable: &str) -> String {
+    format!("--{}", variable.trim_start_matches("REAPER_").trim_start_matches("AWS_").to_lowercase().replace('_', "-"))
 }
 
 #[cfg(test)]

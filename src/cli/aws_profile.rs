@@ -25,6 +25,12 @@ pub fn resolve(env: &mut Environment, profile: Option<&str>) -> Result<(), Failu
         env.set("AWS_ACCESS_KEY_ID", &exported.access_key_id);
         env.set("AWS_SECRET_ACCESS_KEY", &exported.secret_access_key);
         env.set("AWS_SESSION_TOKEN", &exported.session_token.unwrap_or_default());
+        if env.get("AWS_CA_BUNDLE").is_none()
+            && let Ok(output) = configure(&["get", "ca_bundle"], profile)
+            && output.status.success()
+        {
+            env.set("AWS_CA_BUNDLE", &String::from_utf8_lossy(&output.stdout));
+        }
     }
     if AwsConfig::region(env)?.is_none()
         && let Ok(output) = configure(&["get", "region"], profile)
@@ -70,6 +76,9 @@ fn configure(arguments: &[&str], profile: Option<&str>) -> std::io::Result<Outpu
         .args(profile.map(|name| format!("--profile={name}")))
         // We never call the instance metadata service, nor have it called.
         .env("AWS_EC2_METADATA_DISABLED", "true")
+        // A profile can turn these on, and each then waits for a terminal.
+        .env("AWS_CLI_AUTO_PROMPT", "off")
+        .env("AWS_PAGER", "")
         .stdin(Stdio::null())
         .output()
 }

@@ -25,7 +25,10 @@ pub async fn run(setup: &Setup, options: &EtcdOptions) -> Result<Exit, Failure> 
     let Some(member) = removable.first() else {
         return match facts.members.iter().filter(|member| member.health != Health::Healthy).count() {
             0 => terminal::print("\nEvery member is healthy. Nothing to do.\n").map(|()| Exit::Success),
-            unwell => Err(refusal(format!("No member may be removed, with {} not healthy", count(unwell, "member")))),
+            unwell => {
+                terminal::print(&ways_out(&facts))?;
+                Err(refusal(format!("No member may be removed, with {} not healthy", count(unwell, "member"))))
+            }
         };
     };
     let label = format!("member {:x} ({})", member.id, member.name.escape_default());
@@ -44,7 +47,7 @@ pub async fn run(setup: &Setup, options: &EtcdOptions) -> Result<Exit, Failure> 
     // The question may have stood for minutes.
     let facts = survey(&etcd, &reaper).await?;
     let removal = facts.members.iter().find(|now| now == member).ok_or_else(|| "it has changed".to_owned());
-    let removal = removal.and_then(|member| facts.removal(member));
+    let removal = removal.and_then(|member| facts.removal(member).map_err(|objection| objection.why));
     let removal = removal.map_err(|why| refusal(format!("The {label} may no longer be removed: {why}")))?;
     // Before the call too, so that even a process that is killed leaves a trace of it.
     tracing::info!(sending = REMOVAL, member = label, "Sending {REMOVAL} for etcd's {label}.");
@@ -56,6 +59,13 @@ pub async fn run(setup: &Setup, options: &EtcdOptions) -> Result<Exit, Failure> 
     );
     let more = if removable.len() > 1 { "Next: Run this again for the next member.\n" } else { "" };
     terminal::print(&format!("{label} removed\n{more}")).map(|()| Exit::Success)
+}
+
+fn ways_out(facts: &EtcdFacts) -> String {
+    let unwell = facts.members.iter().filter(|member| member.health != Health::Healthy);
+    let line =
+        |member: &Member| Some(format!("Next: Member {:x}. {}.\n", member.id, facts.removal(member).err()?.way_out));
+    unwell.filter_map(line).fold("\n".into(), |all, line| all + &line)
 }
 
 fn refusal(cause: String) -> Failure {
@@ -86,7 +96,7 @@ fn render(facts: &EtcdFacts) -> String {
             &member.health.to_string(),
             facts.node_of(member).map_or("-", |node| &node.name),
             instance.as_deref().unwrap_or("-"),
-            &facts.removal(member).map_or_else(|why| format!("keep: {why}"), |_| "remove".into()),
+            &facts.removal(member).map_or_else(|objection| format!("keep: {}", objection.why), |_| "remove".into()),
         ]);
     }
     table.render()

@@ -1,65 +1,89 @@
 //! `explain NODE`: the facts, the rule that decided, and what would change that.
 
 use jiff::Timestamp;
+use serde::Serialize;
 
+use super::args::Output;
 use super::command::{Exit, deadline};
-use super::history::History;
+use super::history::{History, Told};
 use super::plan;
 use super::terminal::{self, Table};
+use crate::decide::Reason;
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Evidence, Identity, InstanceId, Lease, Node};
+use crate::model::{Change, Evidence, Identity, InstanceId, Lease};
 use crate::reaper::{Cluster, Request, Scope};
-use crate::report::{Case, Report, outlook};
+use crate::report::{Case, NodeReport, Outcome, Report, WayOut, outlook, way_out};
 use crate::setup::{LiveReaper, Setup};
 use crate::text::{count, span};
 
+#[derive(Serialize)]
+struct Explanation {
+    #[serde(flatten)]
+    report: Report,
+    events: Vec<Told>,
+}
+
 /// `wanted` is a Node's name or an instance's id.
-pub async fn run(wanted: &str, setup: &Setup) -> Result<Exit, Failure> {
-    let reaper = setup.reaper()?;
-    let Some(id) = InstanceId::parse(wanted) else { return by_name(wanted, &reaper).await };
-    let is_its_node = |node: &Node| {
-        node.identity.instance().is_some_and(|named| named.id == id) || node.id_in_name().as_ref() == Some(&id)
+pub async fn run(wanted: &str, setup: &Setup, output: Output) -> Result<Exit, Failure> {
+    let (reaper, settings) = (setup.reaper()?, &setup.settings);
+    let id = InstanceId::parse(wanted);
+    let names = match &id {
+        Some(id) => {
+            let nodes = reaper.cluster.list_nodes(deadline(settings)).await?;
+            nodes.into_iter().filter(|node| node.stands_for(id)).map(|node| node.name).collect()
+        }
+        None => vec![wanted.to_owned()],
     };
-    let nodes = reaper.cluster.list_nodes(deadline(&setup.settings)).await?;
-    let mut exits = Vec::new();
-    for node in nodes.iter().filter(|node| is_its_node(node)) {
-        terminal::print(if exits.is_empty() { "" } else { "\n" })?;
-        exits.push(by_name(&node.name, &reaper).await?);
+    let mut outcome = Outcome { cases: Some(Vec::new()), ..Outcome::begun("node", reaper.now()) };
+    for name in names {
+        outcome.absorb(reaper.run(Request::plan(Scope::Node(name), deadline(settings))).await);
     }
-    match exits.into_iter().max() {
-        Some(exit) => Ok(exit),
-        None => {
-            let fix = "For an adopted Node, add --adopt or --function";
-            only_events(&format!("No Node names {id}"), fix, History::of_instance(&reaper, &id).await, &reaper)
+    let (cases, now) = (outcome.cases.as_deref().unwrap_or_default(), reaper.now());
+    let mut report = Report::new(&outcome, settings);
+    let (mut texts, mut events) = (Vec::new(), Vec::new());
+    for case in cases {
+        let lease = match case.lease {
+            None => reaper.cluster.lease(&case.node.name, deadline(settings)).await.ok(),
+            known => known,
+        };
+        // The reaper's own identity may not list Events; the facts stand without them.
+        let history = History::of_name(&reaper, &case.node.name).await.unwrap_or_default();
+        events.extend(history.told());
+        if let Some(entry) = report.nodes.iter_mut().find(|entry| entry.uid == case.node.uid) {
+            entry.way_out = next_step(case, now);
+            texts.push(judgement(case, lease, entry, now) + &history.render(Some(&case.node.uid), now));
         }
     }
+    if cases.is_empty() && report.errors.is_empty() {
+        let (absence, history) = only_events(&reaper, wanted, id).await?;
+        events.extend(history.told());
+        texts.push(format!("{absence}. Our Events:\n{}", history.render(None, now)));
+    }
+    let explanation = Explanation { report: setup.aimed(&reaper, report), events };
+    match output {
+        Output::Table => terminal::print(&texts.join("\n"))?,
+        Output::Json => terminal::print_json(&explanation)?,
+    }
+    Ok(plan::exit_for(&explanation.report))
 }
 
-async fn by_name(name: &str, reaper: &LiveReaper) -> Result<Exit, Failure> {
-    let (scope, settings) = (Scope::Node(name.into()), &reaper.settings);
-    let outcome = reaper.run(Request::plan(scope.clone(), deadline(settings))).await;
-    let report = Report::new(&outcome, settings);
-    let Some(cases) = &outcome.cases else { return Ok(plan::exit_for(&report)) };
-    let history = History::of_name(reaper, name).await;
-    let Some((case, entry)) = cases.first().zip(report.nodes.first()) else {
-        return only_events(&format!("There is no Node {name}"), "Check the name", history, reaper);
-    };
-    let lease = match case.lease {
-        None => reaper.cluster.lease(name, deadline(settings)).await.ok(),
-        known => known,
-    };
-    // The reaper's own identity may not list Events; the facts stand without them.
-    let events = history.map(|history| history.render(Some(&case.node.uid), reaper.now())).unwrap_or_default();
-    terminal::print(&(judgement(case, lease, &entry.detail, reaper.now()) + &events))?;
-    Ok(plan::exit_for(&report))
+/// Not for a Node that is live, is none of ours, or only waits its turn.
+fn next_step(case: &Case, now: Timestamp) -> Option<WayOut> {
+    let resolves_itself = case.reason.due().is_some() || case.reason == Reason::Stopped;
+    let is_stuck = !case.node.is_ready() && case.node.in_scope && (case.planned.is_some() || !resolves_itself);
+    (case.is_stranded || is_stuck).then(|| way_out(case, now))
 }
 
-fn only_events(
-    absence: &str,
-    fix: &str,
-    history: Result<History, Failure>,
-    reaper: &LiveReaper,
-) -> Result<Exit, Failure> {
+/// For a Node that is gone: the words for that, and our Events about it.
+async fn only_events(reaper: &LiveReaper, wanted: &str, id: Option<InstanceId>) -> Result<(String, History), Failure> {
+    let (absence, fix, history) = match id {
+        Some(id) => (
+            format!("No Node names {id}"),
+            "For an adopted Node, add --adopt or --function",
+            History::of_instance(reaper, &id).await,
+        ),
+        None => (format!("There is no Node {wanted}"), "Check the name", History::of_name(reaper, wanted).await),
+    };
     let history = history.map_err(|Failure { kind, .. }| {
         let cause = format!("{absence}, and our Events about it could not be listed ({kind})");
         Failure::new(kind, cause, "Use a context that may list Events in the default namespace")
@@ -68,7 +92,7 @@ fn only_events(
         let fix = format!("{fix}; Events last about an hour, and the function's log has the rest");
         return Err(Failure::new(Kind::InvalidArgument, format!("{absence}, and no Event of ours is about it"), fix));
     }
-    terminal::print(&format!("{absence}. Our Events:\n{}", history.render(None, reaper.now()))).map(|()| Exit::Success)
+    Ok((absence, history))
 }
 
 pub fn lease_in_words(lease: Option<Lease>, now: Timestamp) -> String {
@@ -86,7 +110,7 @@ pub fn facts(case: &Case, lease: Option<Lease>, now: Timestamp) -> Table {
     let node = &case.node;
     let age = |time| span(now.duration_since(time));
     let instance = match &node.identity {
-        Identity::Known { instance, source } => match case.evidence.as_ref().and_then(Evidence::alive) {
+        Identity::Known { instance, source } => match case.live() {
             Some(live) => format!("{} in {}, from {source}", instance.id, live.instance.region),
             None if node.regions.is_empty() => {
                 format!("{} in {} (guessed), from {source}", instance.id, instance.region)
@@ -126,11 +150,13 @@ pub fn facts(case: &Case, lease: Option<Lease>, now: Timestamp) -> Table {
     ] {
         table.plain_row(&[label, &value]);
     }
+    case.live().and_then(|live| live.group.as_ref()).iter().for_each(|group| table.plain_row(&["Group:", group]));
     table
 }
 
-fn judgement(case: &Case, lease: Option<Lease>, rule: &str, now: Timestamp) -> String {
+fn judgement(case: &Case, lease: Option<Lease>, entry: &NodeReport, now: Timestamp) -> String {
     let (node, mut table) = (&case.node, facts(case, lease, now));
+    let next = entry.way_out.as_ref().map(ToString::to_string);
     let planned = case.planned.as_ref().map(|change| format!(", and a sweep would {} it now", change.name()));
     let outlook = match &case.planned {
         Some(Change::Adopt(instance)) => format!("A sweep, or `ec2-node-reaper adopt`, records it as {}.", instance.id),
@@ -138,10 +164,11 @@ fn judgement(case: &Case, lease: Option<Lease>, rule: &str, now: Timestamp) -> S
     };
     for (label, value) in [
         ("Verdict:", format!("{} ({}){}", case.reason.disposition(), case.reason.code(), planned.unwrap_or_default())),
-        ("Rule:", rule.into()),
+        ("Rule:", next.iter().fold(entry.detail.clone(), |rule, next| rule.replace(&format!(" {next}"), ""))),
         ("Changes:", outlook),
     ] {
         table.plain_row(&[label, &value]);
     }
+    next.iter().for_each(|next| table.plain_row(&[if case.is_stranded { "Stranded:" } else { "Next:" }, next]));
     table.render()
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
+use serde::Serialize;
 
 use super::command::deadline;
 use super::terminal::Table;
@@ -11,8 +12,19 @@ use crate::model::{InstanceId, Weight};
 use crate::setup::LiveReaper;
 use crate::text::{printable, span};
 
-/// In order, since our Events' names begin with their time.
+/// The oldest first.
+#[derive(Default)]
 pub struct History(Vec<Event>);
+
+/// An Event, as `explain -o json` prints it.
+#[derive(Serialize)]
+pub struct Told {
+    node: Option<String>,
+    uid: Option<String>,
+    time: Option<Timestamp>,
+    reason: Option<String>,
+    message: Option<String>,
+}
 
 impl History {
     /// `name` is a DNS name, so it cannot add to the field selector.
@@ -28,7 +40,21 @@ impl History {
     async fn list(reaper: &LiveReaper, more: &str, keep: impl Fn(&Event) -> bool) -> Result<Self, Failure> {
         let selector = format!("involvedObject.kind=Node,source={COMPONENT}{more}");
         let listing = Listing::of::<Event>(Some(EVENTS_NAMESPACE), "list Events").matching(selector);
-        reaper.cluster.api.list(&listing, |event| Some(event).filter(&keep), deadline(&reaper.settings)).await.map(Self)
+        let mut events =
+            reaper.cluster.api.list(&listing, |event| Some(event).filter(&keep), deadline(&reaper.settings)).await?;
+        // Within one second they keep the order of their names, which for a change begin with its time.
+        events.sort_by_key(|event| event.last_timestamp.clone());
+        Ok(Self(events))
+    }
+
+    pub fn told(&self) -> impl Iterator<Item = Told> {
+        self.0.iter().cloned().map(|Event { involved_object, last_timestamp, reason, message, .. }| Told {
+            node: involved_object.name,
+            uid: involved_object.uid,
+            time: last_timestamp.map(|time| time.0),
+            reason,
+            message,
+        })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -78,7 +78,7 @@ pub async fn run(setup: &Setup, options: &KubeconfigOptions) -> Result<Exit, Fai
     })?;
 
     let tls_server_name = options.tls_server_name.as_ref().or(admin.config.tls_server_name.as_ref());
-    terminal::print(&render(&server, admin.config.root_cert.as_deref(), tls_server_name, &token))?;
+    terminal::print_as_it_is(&render(&server, admin.config.root_cert.as_deref(), tls_server_name, &token))?;
     if let Some(expiry) = token_expiry(&token) {
         let life = expiry.duration_since(Timestamp::now()) + SignedDuration::from_secs(30);
         let shortened = if life < wanted / 100 * 99 { " The API server shortened it." } else { "" };

@@ -1,6 +1,7 @@
 //! The CLI. Results go to stdout; logs, progress and questions go to stderr.
 
 mod adopt;
+mod advice;
 mod args;
 mod aws_profile;
 mod cleanup;
@@ -16,7 +17,9 @@ mod provider_id;
 mod prune;
 mod question;
 mod release;
+mod stopping;
 mod sweep;
+mod target;
 mod terminal;
 
 use std::path::Path;
@@ -41,6 +44,7 @@ pub async fn run(mut env: Environment) -> Result<Exit, Failure> {
     let cli = Cli::parse();
     crate::logging::start_for_cli(cli.connection.verbose);
     cli.overlay(&mut env);
+    terminal::take_aim(cli.aim());
     dispatch(&cli, env).await.map_err(|failure| cli.blame_flag(failure))
 }
 
@@ -48,22 +52,25 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
     let setup = set_up(cli, env);
     match &cli.command {
         Command::Plan { all, format } => plan::run(&setup.await?, *all, format.output).await,
-        Command::Explain { node } => explain::run(node_name(node)?, &setup.await?).await,
+        Command::Explain { node, format } => explain::run(node_name(node)?, &setup.await?, format.output).await,
         Command::Sweep { asking, format } => sweep::run(&setup.await?, *asking, format.output).await,
-        Command::Release { node, stop, asking } => release::run(&setup.await?, node_name(node)?, *stop, *asking).await,
+        Command::Release { nodes, stop, asking, format } => {
+            let wanted = nodes.iter().map(|node| node_name(node)).collect::<Result<Vec<_>, _>>()?;
+            release::run(&setup.await?, &wanted, *stop, *asking, format.output).await
+        }
         Command::Invoke { file } => invoke(&read_event(file)?, setup.await).await,
         Command::Doctor { format } => {
             show_checkup(&doctor::examine(setup.await.as_ref(), Deadline::after(WORKING_TIME)).await, format.output)
         }
         Command::Kubeconfig(options) => kubeconfig::run(&setup.await?, options).await,
         Command::Adopt(options) => adopt::run(&setup.await?, options).await,
-        Command::Prune { asking } => prune::run(&setup.await?, *asking).await,
+        Command::Prune { asking, format } => prune::run(&setup.await?, *asking, format.output).await,
         Command::EtcdPrune(options) => etcd_prune::run(&setup.await?, options).await,
         Command::Cleanup { asking } => cleanup::run(&setup.await?, *asking).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "ec2-node-reaper", &mut script);
-            terminal::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
+            terminal::print_as_it_is(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
         }
     }
 }
@@ -90,7 +97,10 @@ async fn set_up(cli: &Cli, mut env: Environment) -> Result<Setup, Failure> {
     if matches!(cli.command, Command::Adopt(_) | Command::Prune { .. }) {
         env.set(settings::ADOPT, "true");
     }
-    Setup::new(&env, connection.context.clone(), Venue::Workstation)
+    let mut setup = Setup::new(&env, connection.context.clone(), Venue::Workstation)?;
+    setup.aim = cli.aim();
+    target::announce(&setup, function.filter(|_| !connection.function_kubeconfig)).await?;
+    Ok(setup)
 }
 
 fn read_event(file: &Path) -> Result<Vec<u8>, Failure> {
@@ -114,6 +124,7 @@ async fn invoke(payload: &[u8], setup: Result<Setup, Failure>) -> Result<Exit, F
     let deadline = setup.as_ref().map_or(Deadline::after(WORKING_TIME), |setup| deadline(&setup.settings));
     match Handler::new(setup, Venue::Workstation).handle(payload, deadline).await? {
         Reply::Checkup(checkup) => show_checkup(&checkup, Output::Json),
+        Reply::Identity(identity) => terminal::print_json(&identity).map(|()| Exit::Success),
         Reply::Report(report) => terminal::print_json(&report).map(|()| plan::exit_for(&report)),
     }
 }

@@ -9,7 +9,7 @@ use crate::decide::{Warrant, Wish};
 use crate::failure::{Failure, Kind};
 use crate::model::{Details, Evidence, Instance, Node, Region};
 use crate::net::Deadline;
-use crate::reaper::{Cloud, Cluster, Reaper, Request, Scope, Written};
+use crate::reaper::{Cloud, Cluster, Reaper, Request, Scope, Search, Written};
 use crate::report::Case;
 
 /// For orders that rest on no word from EC2, and so need no AWS credentials.
@@ -30,6 +30,10 @@ impl Cloud for NoCloud {
 
     async fn stop(&self, _: &Warrant, _: Deadline, _: Deadline) -> Written {
         Written::Refused(not_asked())
+    }
+
+    async fn tagged(&self, _: &Region, _: &Search<'_>, _: Deadline) -> Result<Vec<Details>, Failure> {
+        Err(not_asked())
     }
 
     async fn holders(&self, _: &Region, _: &[String], _: &[Ipv4Addr], _: Deadline) -> Result<Vec<Details>, Failure> {

@@ -2,12 +2,12 @@
 
 use jiff::SignedDuration;
 
+use super::advice::advice;
 use super::args::Output;
 use super::command::{Exit, deadline};
 use super::terminal::{self, Table, Tone};
-use crate::decide::{Disposition, MEND_PROVIDER_ID, Reason, TURN_ADOPTION_ON};
+use crate::decide::Disposition;
 use crate::failure::Failure;
-use crate::model::{Evidence, Identity};
 use crate::reaper::{Request, Scope};
 use crate::report::{Case, NodeReport, Outcome, Report, consequences};
 use crate::settings::Settings;
@@ -16,19 +16,20 @@ use crate::text::{count, printable, span};
 
 pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failure> {
     let settings = Settings { dry_run: true, ..setup.settings.clone() };
-    let outcome = setup.reaper()?.run(Request::plan(Scope::Sweep, deadline(&settings))).await;
+    let reaper = setup.reaper()?;
+    let outcome = reaper.run(Request::plan(Scope::Sweep, deadline(&settings))).await;
     let report = match all {
         true => Report::listing(&outcome, &settings, |_| true),
         false => Report::new(&outcome, &settings),
     };
+    let report = setup.aimed(&reaper, report);
     if output == Output::Json {
         terminal::print_json(&report)?;
     } else if report.saw_nodes {
         let changes = outcome.cases.iter().flatten().map(|case| case.proposal().count()).sum::<usize>();
         let wait = if report.count("releasing") > 0 { " --max-wait 5m" } else { "" };
-        let apply = (changes > 0 && outcome.objection.is_none()).then(|| {
-            format!("Run `ec2-node-reaper sweep{wait}` with the same flags to make {}.", count(changes, "change"))
-        });
+        let apply = (changes > 0 && outcome.objection.is_none())
+            .then(|| format!("Run `ec2-node-reaper sweep{wait}` to make {}.", count(changes, "change")));
         terminal::print(&render(&outcome, &report, apply.into_iter().chain(advice(&outcome, &settings)).collect()))?;
     }
     Ok(exit_for(&report))
@@ -43,6 +44,7 @@ pub fn render(outcome: &Outcome, report: &Report, next_steps: Vec<String>) -> St
     let mut table = Table::new(&["NODE", "INSTANCE", "EC2", "NOT READY", "VERDICT", "REASON", "ACTION"]);
     report.nodes.iter().for_each(|node| table.row(row(node)));
     let mut text = if report.nodes.is_empty() { String::new() } else { table.render() + "\n" };
+    text += &unjoined(report);
     text += &consequences_of(outcome);
     let adoptions = report.nodes.iter().filter(|node| node.planned == Some("adopt")).count();
     if adoptions > 0 {
@@ -58,7 +60,24 @@ pub fn render(outcome: &Outcome, report: &Report, next_steps: Vec<String>) -> St
         text += "Nothing to do.\n";
     }
     text.extend(report.notes.iter().map(|note| format!("{note}\n")));
-    next_steps.iter().fold(text, |text, step| format!("{text}Next: {step}\n"))
+    next_steps.iter().fold(text, |text, step| format!("{text}Next: {}\n", printable(step)))
+}
+
+fn unjoined(report: &Report) -> String {
+    let mut table = Table::new(&["UNJOINED", "REGION", "ADDRESS", "RUNNING FOR", "GROUP"]);
+    for found in &report.unjoined_instances {
+        let (address, age) =
+            (found.address.map(|it| it.to_string()), found.started.map(|at| span(report.started.duration_since(at))));
+        let cells = [
+            Some(found.instance.as_str()),
+            Some(found.region.as_str()),
+            address.as_deref(),
+            age.as_deref(),
+            found.group.as_deref(),
+        ];
+        table.plain_row(&cells.map(|cell| cell.unwrap_or("-")));
+    }
+    if report.unjoined_instances.is_empty() { String::new() } else { table.render() + "\n" }
 }
 
 /// A line for each pod, claim and follow-up.
@@ -90,52 +109,4 @@ fn row(node: &NodeReport) -> [terminal::Cell; 7] {
         Tone::Plain.on(node.reason),
         or_dash(action.map(String::from)),
     ]
-}
-
-/// What an operator can do about the Nodes that a sweep would leave.
-pub fn advice(outcome: &Outcome, settings: &Settings) -> Vec<String> {
-    let cases = || outcome.cases.iter().flatten();
-    let tally = |test: fn(&Case) -> bool| {
-        Some(cases().filter(|case| test(case)).count()).filter(|n| *n > 0).map(|n| count(n, "Node"))
-    };
-    let backlog = cases().find_map(|case| match case.reason {
-        Reason::OverLimit { forgotten, .. } => {
-            Some(format!("If these instances really are gone, add --forgotten-limit {forgotten} to clear the backlog."))
-        }
-        _ => None,
-    });
-    let waiting = cases().filter(|case| !matches!(case.reason, Reason::Releasing { .. }));
-    let soonest = waiting.filter_map(|case| case.reason.due()).min().map(|due| due.duration_since(outcome.finished));
-    fn stock(case: &Case) -> bool {
-        case.reason == Reason::Unmanaged && case.node.identity == Identity::Adoptable
-    }
-    let adoption =
-        tally(|case| stock(case) && case.node.is_ready() && !case.node.addresses.is_empty()).map(
-            |nodes| match settings.adopt && !settings.vpcs.is_empty() {
-                true => format!("{nodes} could not be matched by address; `ec2-node-reaper explain NODE` says why."),
-                false => format!("Add --adopt --vpc VPC_ID to manage {nodes} with no AWS providerID."),
-            },
-        );
-    let stranded = cases()
-        .filter_map(|case| Some(format!("{} is stranded. {}", case.node.name, case.stranding(outcome.finished)?)));
-    [
-        backlog,
-        tally(|case| case.node.is_ready() && case.evidence == Some(Evidence::Absent))
-            .map(|nodes| format!("EC2 does not list {nodes} that Kubernetes calls Ready. Check --profile and --region, or narrow --selector.")),
-        tally(|case| matches!(case.reason, Reason::Mismatch(_) | Reason::Ec2Blind(_))).map(|nodes| format!("A person must look at {nodes}: run `ec2-node-reaper explain NODE`.")),
-        tally(|case| case.reason == Reason::Unmanaged && case.node.identity == Identity::AdoptedElsewhere)
-            .map(|nodes| format!("Adoption is off here, which hides the instance of {nodes}. {TURN_ADOPTION_ON}.")),
-        adoption,
-        tally(|case| stock(case) && case.node.addresses.is_empty())
-            .map(|nodes| format!("Name the instance of {nodes} with no IPv4 InternalIP: `ec2-node-reaper adopt NODE INSTANCE`, then --adopt.")),
-        tally(|case| stock(case) && !case.node.is_ready() && !case.node.addresses.is_empty())
-            .map(|nodes| format!("Run `ec2-node-reaper prune` to review and delete {nodes} not Ready and never adopted.")),
-        tally(|case| case.reason == Reason::Unmanaged && case.node.identity == Identity::Malformed)
-            .map(|nodes| format!("Mend the malformed providerID of {nodes}. {MEND_PROVIDER_ID}.")),
-        soonest.map(|wait| format!("Look again in {}, when the first wait ends.", span(wait))),
-    ]
-    .into_iter()
-    .flatten()
-    .chain(stranded)
-    .collect()
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use jiff::Timestamp;
 
-use super::args::Asking;
+use super::args::{Asking, Output};
 use super::command::{Exit, SILENCE_WAIT, deadline};
 use super::question::confirm;
 use super::terminal::{self, Table};
@@ -15,24 +15,31 @@ use crate::model::{Change, Node};
 use crate::reaper::{Cluster, Request, Scope};
 use crate::report::{Case, Report};
 use crate::setup::Setup;
-use crate::text::{count, span};
+use crate::text::{count, quoted, span};
 
-pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
+pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, Failure> {
     let (reaper, settings) = (setup.reaper()?, &setup.settings);
+    let finish = |report: Report| {
+        (output == Output::Json).then(|| terminal::print_json(&report)).transpose()?;
+        Ok(plan::exit_for(&report))
+    };
     let scope = Scope::orders(reaper.cluster.list_nodes(deadline(settings)).await?, &Wish::Prune);
     let planned = reaper.run(Request::plan(scope, deadline(settings)).waiting(SILENCE_WAIT)).await;
-    if let Some(failure) = Report::new(&planned, settings).errors.first() {
-        return Err(Failure { message: format!("{failure} Nothing was deleted."), ..failure.clone() });
+    let mut preview = setup.aimed(&reaper, Report::new(&planned, settings));
+    if let Some(failure) = preview.errors.first_mut() {
+        failure.message += " Nothing was deleted.";
+        preview.errors.truncate(1);
+        return finish(preview);
     }
     let cases = planned.cases.iter().flatten().filter(|case| !case.gone);
     let (due, left): (Vec<_>, Vec<_>) = cases.partition(|case| case.planned.is_some());
-    terminal::print(&(left_out(&left) + &evidence(&due, planned.finished) + &plan::consequences_of(&planned)))?;
-    if due.is_empty() {
-        return Ok(Exit::Success);
-    }
-    if settings.dry_run {
+    let shown = [left_out(&left), evidence(&due, planned.finished), plan::consequences_of(&planned), next_steps(&left)];
+    terminal::show(output, &shown.concat())?;
+    if settings.dry_run && !due.is_empty() {
         terminal::note("This is a dry run, so nothing was changed.");
-        return Ok(Exit::Success);
+    }
+    if settings.dry_run || due.is_empty() {
+        return finish(preview);
     }
     if !confirm(&reaper.cluster.api, &format!("Delete {}?", count(due.len(), "Node")), asking).await {
         return Ok(Exit::Declined);
@@ -44,11 +51,35 @@ pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
     };
     let request = Request::agreed(scope, due.iter().copied(), deadline(settings)).waiting(SILENCE_WAIT);
     let outcome = reaper.run(Request { on_applied: &progress, ..request }).await;
-    let mut report = Report::new(&outcome, settings);
-    setup.announce(&reaper, &mut report, deadline(settings)).await;
+    let report = setup.announce(&reaper, &outcome, deadline(settings)).await;
     let changed: Vec<_> = outcome.cases.iter().flatten().filter(|case| case.refusal.is_some()).collect();
-    terminal::print(&format!("{}Deleted {} of {}.\n", left_out(&changed), report.deleted, count(due.len(), "Node")))?;
-    Ok(plan::exit_for(&report))
+    terminal::show(
+        output,
+        &format!("{}Deleted {} of {}.\n", left_out(&changed), report.deleted, count(due.len(), "Node")),
+    )?;
+    finish(report)
+}
+
+/// For each Node that is down, names no instance, and stays.
+fn next_steps(left: &[&Case]) -> String {
+    let step = |case: &&Case| {
+        let (node, name) = (&case.node, quoted(&case.node.name));
+        let advice = match &case.reason {
+            _ if node.is_ready() || !node.in_scope => return None,
+            Reason::Mismatch(Proof::Holder(holder, _)) if node.identity.lacks_annotation() => {
+                format!(
+                    "If {holder} is its machine, run `ec2-node-reaper adopt {name} {holder}`, and `release` can then free it"
+                )
+            }
+            // Otherwise `explain` would send them straight back here.
+            Reason::Ordered if case.prospects.may_prune => {
+                "Prune again once it has been silent for its whole grace".into()
+            }
+            _ => format!("Run `ec2-node-reaper explain {name} --adopt`"),
+        };
+        Some(format!("Next: {name} stays. {advice}.\n"))
+    };
+    left.iter().filter_map(step).collect()
 }
 
 fn left_out(cases: &[&Case]) -> String {

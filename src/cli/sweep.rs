@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::advice::advice;
 use super::args::{Asking, Output};
 use super::command::{Exit, deadline};
 use super::question::confirm;
@@ -16,18 +17,14 @@ use crate::text::count;
 pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, Failure> {
     let (reaper, settings) = (setup.reaper()?, &setup.settings);
     let planned = reaper.run(Request::plan(Scope::Sweep, deadline(settings))).await;
-    let mut report = Report::new(&planned, settings);
+    let mut report = setup.aimed(&reaper, Report::new(&planned, settings));
     let may_wait = settings.max_wait.is_some_and(|wait| wait.is_positive());
     // Taking our taint off a live Node rests on no word from EC2.
     let may_go_on = |case: &&Case| planned.objection.is_none() || case.planned == Some(Change::Restore);
     let shown = || planned.cases.iter().flatten().filter(may_go_on);
     let total: usize = shown().map(|case| case.proposal().count()).sum();
     if report.saw_nodes {
-        let table = plan::render(&planned, &report, plan::advice(&planned, settings));
-        match output {
-            Output::Table => terminal::print(&table)?,
-            Output::Json => terminal::tell(&table),
-        }
+        terminal::show(output, &plan::render(&planned, &report, advice(&planned, settings)))?;
     }
     if total > 0 && settings.dry_run {
         terminal::note("This is a dry run, so nothing was changed.");
@@ -45,8 +42,7 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
         let request =
             Request::agreed(Scope::Sweep, shown(), deadline(settings)).waiting(settings.max_wait.unwrap_or_default());
         let outcome = reaper.run(Request { on_applied: &progress, ..request }).await;
-        report = Report::new(&outcome, settings);
-        setup.announce(&reaper, &mut report, deadline(settings)).await;
+        report = setup.announce(&reaper, &outcome, deadline(settings)).await;
         if output == Output::Table {
             terminal::print(&summary(&outcome, &report, done.get(), total, may_wait))?;
         }

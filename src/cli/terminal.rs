@@ -1,12 +1,17 @@
 //! Tables and colour. anstream drops the colour off a terminal and under NO_COLOR.
 
 use std::io::{ErrorKind, Write};
+use std::sync::OnceLock;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use super::args::Output;
 use crate::failure::{Failure, Kind};
+use crate::report::Aim;
 use crate::text::printable;
+
+static AIM: OnceLock<Aim> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 pub enum Tone {
@@ -54,8 +59,21 @@ impl Table {
     }
 }
 
-/// A reader that has gone, as with `| head`, is no error. A full disk is.
+/// From now on, every command in what we print is aimed like the one that is running.
+pub fn take_aim(aim: Aim) {
+    AIM.get_or_init(|| aim);
+}
+
+fn aimed(text: &str) -> String {
+    AIM.get().map_or_else(|| text.into(), |aim| aim.text(text))
+}
+
 pub fn print(text: &str) -> Result<(), Failure> {
+    print_as_it_is(&aimed(text))
+}
+
+/// A reader that has gone, as with `| head`, is no error. A full disk is.
+pub fn print_as_it_is(text: &str) -> Result<(), Failure> {
     let mut stdout = anstream::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::new(
@@ -68,11 +86,20 @@ pub fn print(text: &str) -> Result<(), Failure> {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
-    print(&(serde_json::to_string_pretty(value).expect("reports have only string keys") + "\n"))
+    print_as_it_is(&(serde_json::to_string_pretty(value).expect("reports have only string keys") + "\n"))
+}
+
+/// With `-o json`, stdout is kept for the report.
+pub fn show(output: Output, text: &str) -> Result<(), Failure> {
+    match output {
+        Output::Table => print(text)?,
+        Output::Json => tell(text),
+    }
+    Ok(())
 }
 
 pub fn tell(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
+    let _ = anstream::stderr().write_all(aimed(text).as_bytes());
 }
 
 pub fn note(line: &str) {

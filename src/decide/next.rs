@@ -10,14 +10,15 @@ use super::policy::Policy;
 use super::reason::{Reason, undecided};
 use super::rules::account::objection;
 use super::rules::adoption::{Adoption, adoption};
-use super::rules::claims::{CLAIMS_IN_A_ROUND, Claims, before_delete, claims};
-use super::rules::eviction::{PODS_IN_A_ROUND, Shortfall, before_release, shortfall};
+use super::rules::claims::{CLAIMS_IN_A_ROUND, before_delete, claims};
+use super::rules::eviction::{PODS_IN_A_ROUND, before_release};
 use super::rules::hold::may_release;
 use super::rules::restore;
+use super::rules::stopped::gap_for_release;
 use super::table::table;
 use super::verdict::{Again, Ruling, Verdict};
 use super::warrant::{Terms, Warrant};
-use crate::failure::{Failure, Kind};
+use crate::failure::Failure;
 use crate::model::{Change, Evidence, Node};
 
 #[derive(Debug)]
@@ -97,17 +98,15 @@ fn with_the_right_account(facts: &Facts, brief: &Brief, ruling: Ruling) -> Resul
     })
 }
 
-/// Why an operator may not carry out the sweep that has just been previewed.
-pub fn objection_to(known: &Known, policy: &Policy, now: Timestamp) -> Option<Failure> {
-    let objection = objection(&Facts::new(known, known.dossiers().next()?, policy, now, Purpose::Verdict));
-    objection.ok()?.filter(|objection| objection.kind == Kind::Refused)
-}
-
 /// Some changes have others that must come just before them, under the same guards.
 fn with_preliminaries(facts: &Facts, brief: &Brief, ruling: Ruling) -> Result<Ruling, Need> {
     let is_preview = brief.consent.is_preview();
     if is_preview && matches!(ruling.verdict.reason, Reason::Releasing { .. }) {
         claims(facts, brief).map(drop)?;
+    }
+    // So that the command which a preview advises is one that will be taken.
+    if is_preview && matches!(ruling.verdict.reason, Reason::InstanceAlive | Reason::Finalizing) {
+        gap_for_release(facts)?;
     }
     Ok(match ruling.change {
         Some(Change::Release) => before_release(facts, brief, ruling)?,
@@ -116,22 +115,6 @@ fn with_preliminaries(facts: &Facts, brief: &Brief, ruling: Ruling) -> Result<Ru
         Some(Change::Delete) => before_delete(facts, brief, ruling)?,
         _ => ruling,
     })
-}
-
-/// For reports: what becomes of a Node's claims, as far as the run has looked.
-pub fn claims_of(name: &str, brief: &Brief, known: &Known, policy: &Policy, now: Timestamp) -> Claims {
-    claims(&Facts::new(known, known.dossier(name), policy, now, Purpose::Verdict), brief).unwrap_or(Ok(Vec::new()))
-}
-
-/// For reports: what the eviction of a Node left undone.
-pub fn shortfall_of<'a>(
-    name: &str,
-    brief: &Brief,
-    known: &'a Known,
-    policy: &'a Policy,
-    now: Timestamp,
-) -> Option<Shortfall<'a>> {
-    shortfall(&Facts::new(known, known.dossier(name), policy, now, Purpose::Verdict), brief)
 }
 
 fn ruling(facts: &Facts, brief: &Brief) -> Result<Ruling, Need> {

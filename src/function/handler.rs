@@ -1,7 +1,9 @@
 //! From a payload to its answer. The Lambda and `invoke` share this.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::trigger::Trigger;
 use crate::decide::Stopped;
@@ -9,7 +11,7 @@ use crate::doctor::{self, Checkup};
 use crate::failure::Failure;
 use crate::kubernetes::Venue;
 use crate::net::Deadline;
-use crate::reaper::{Request, Scope};
+use crate::reaper::{Cluster, Request, Scope};
 use crate::report::Report;
 use crate::setup::{LiveReaper, Setup};
 
@@ -17,6 +19,7 @@ use crate::setup::{LiveReaper, Setup};
 const EVENT_WAIT: SignedDuration = SignedDuration::from_mins(4);
 /// Ends before the next sweep begins.
 const SWEEP_WAIT: SignedDuration = SignedDuration::from_secs(50);
+const NODES_TO_IDENTIFY: usize = 5;
 
 /// Bad settings are kept as an error for each invocation, where `doctor` can report them.
 pub struct Handler {
@@ -28,8 +31,18 @@ pub struct Handler {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Reply {
-    Report(Report),
+    Report(Box<Report>),
     Checkup(Checkup),
+    Identity(Identity),
+}
+
+/// Enough for the CLI to tell whether it reads the same cluster.
+#[derive(Serialize, Deserialize)]
+pub struct Identity {
+    pub version: String,
+    pub cluster: String,
+    /// The uids of a few Nodes, by their names.
+    pub nodes: BTreeMap<String, String>,
 }
 
 impl Handler {
@@ -42,15 +55,30 @@ impl Handler {
         let (scope, note) =
             match Trigger::parse(payload, self.setup.as_ref().map_or(Stopped::Keep, |setup| setup.settings.stopped))? {
                 Trigger::Doctor => return Ok(Reply::Checkup(doctor::examine(self.setup.as_ref(), deadline).await)),
+                Trigger::Identify => return self.identify(deadline).await,
                 Trigger::Run { scope, note } => (scope, note),
             };
         let reaper = self.reaper.as_ref().map_err(Clone::clone)?;
         let max_wait = reaper.settings.max_wait.unwrap_or(default_wait(self.venue, &scope));
         let mut outcome = reaper.run(Request::standing(scope.clone(), max_wait, deadline)).await;
         outcome.notes.extend(note.inspect(|note| tracing::warn!("{note}")));
-        let mut report = Report::new(&outcome, &reaper.settings);
-        self.setup.as_ref().map_err(Clone::clone)?.announce(reaper, &mut report, deadline).await;
-        Ok(Reply::Report(report))
+        Ok(Reply::Report(Box::new(
+            self.setup.as_ref().map_err(Clone::clone)?.announce(reaper, &outcome, deadline).await,
+        )))
+    }
+
+    async fn identify(&self, deadline: Deadline) -> Result<Reply, Failure> {
+        let cluster = &self.reaper.as_ref().map_err(Clone::clone)?.cluster;
+        cluster.begin_run();
+        let mut nodes = cluster.list_nodes(deadline).await?;
+        // The oldest are the least likely to go in the next moment.
+        nodes.sort_by_key(|node| node.created);
+        let nodes = nodes.into_iter().take(NODES_TO_IDENTIFY).map(|node| (node.name, node.uid)).collect();
+        Ok(Reply::Identity(Identity {
+            version: env!("CARGO_PKG_VERSION").into(),
+            cluster: cluster.api.server().unwrap_or_default(),
+            nodes,
+        }))
     }
 
     pub fn credential_expiry(&self) -> Option<jiff::Timestamp> {

@@ -52,6 +52,7 @@ async fn invoke(
     let mut answer = handler.handle(event.payload.get().as_bytes(), deadline).await?;
     match &mut answer {
         Reply::Checkup(checkup) => log.document("doctor", checkup, checkup.ok),
+        Reply::Identity(_) => {}
         Reply::Report(report) => {
             for line in metrics::embedded(report, handler.credential_expiry(), function, Timestamp::now()) {
                 log.always(line);

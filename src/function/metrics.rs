@@ -34,6 +34,7 @@ pub fn embedded(report: &Report, credential_expiry: Option<Timestamp>, function:
             count("NodesOverLimit", report.count("over-limit")),
             count("NodesUnmanaged", report.unmanaged_not_ready),
         ]);
+        metrics.extend(report.unjoined.map(|instances| count("InstancesUnjoined", instances)));
     }
     let release_times: Vec<f64> = report.nodes.iter().filter_map(|node| node.seconds_to_release).collect();
     let release_lines =

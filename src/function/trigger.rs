@@ -23,6 +23,7 @@ const ACCEPTED: &str = "Send an EC2 Instance State-change Notification, an SQS b
 pub enum Trigger {
     Run { scope: Scope, note: Option<String> },
     Doctor,
+    Identify,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -55,6 +56,7 @@ fn read(payload: &[u8], states: &[&str]) -> Result<Trigger, String> {
         // Anything beside the action could be an option that we would silently ignore.
         (_, _, "sweep") if fields.len() == 1 => run(Scope::Sweep),
         (_, _, "doctor") if fields.len() == 1 => Ok(Trigger::Doctor),
+        (_, _, "identify") if fields.len() == 1 => Ok(Trigger::Identify),
         _ if fields.contains_key("Records") => batch(value, states),
         _ => changed_instance(value, states)?.map_or_else(|| Ok(ignored(states)), |id| run(Scope::Event(id))),
     }

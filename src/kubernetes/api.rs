@@ -1,6 +1,6 @@
 //! Calls to the API server: timeouts, retries, a shared back-off, and credential rotation.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use super::connection::Connection;
 use super::errors::{ApiError, Blame, Recourse};
 use super::throttle::Throttle;
-use super::{Call, Loader};
+use super::{Call, Loader, Venue};
 use crate::failure::{Failure, Kind};
 use crate::net::{BodyError, Deadline, read_body, with_retries};
 
@@ -22,6 +22,8 @@ const MOST_REFUSALS: usize = 6;
 pub struct Api {
     pub loader: Loader,
     connection: Mutex<Option<Rc<Connection>>>,
+    /// A command does not try a second time, since each try can be a sign-in.
+    failed_load: OnceCell<Failure>,
     may_reload: Cell<bool>,
     unreachable: Cell<bool>,
     pub(super) throttle: Throttle,
@@ -32,6 +34,7 @@ impl Api {
         Self {
             loader,
             connection: Mutex::default(),
+            failed_load: OnceCell::new(),
             may_reload: Cell::new(true),
             unreachable: Cell::new(false),
             throttle: Throttle::default(),
@@ -52,7 +55,14 @@ impl Api {
         let mut slot = self.connection.lock().await;
         let connection = match slot.take() {
             Some(connection) => connection,
-            None => Rc::new(self.loader.load(deadline).await?),
+            None => {
+                self.failed_load.get().cloned().map_or(Ok(()), Err)?;
+                let loaded = self.loader.load(deadline).await;
+                if let (Err(failure), Venue::Workstation) = (&loaded, self.loader.venue) {
+                    self.failed_load.get_or_init(|| failure.clone());
+                }
+                Rc::new(loaded?)
+            }
         };
         Ok(slot.insert(connection).clone())
     }
@@ -200,7 +210,7 @@ mod tests {
     use serde::de::IgnoredAny;
 
     use super::*;
-    use crate::kubernetes::{Kubernetes, Venue};
+    use crate::kubernetes::Kubernetes;
     use crate::settings::KubeconfigSource;
 
     #[tokio::test]

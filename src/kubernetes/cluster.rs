@@ -1,5 +1,7 @@
 //! The loop's `Cluster`, on a real API server.
 
+use std::rc::Rc;
+
 use k8s_openapi::api::coordination::v1::Lease as FullLease;
 use k8s_openapi::api::core::v1::{Event, EventSource, Node as FullNode, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -8,6 +10,7 @@ use kube::core::{ObjectMeta, Request, Status};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::call::collection;
 use super::errors::Recourse;
@@ -18,7 +21,7 @@ use crate::failure::{Failure, Kind};
 use crate::model::{Change, Claim, Lease, Node, Object, Pod, Volume};
 use crate::net::Deadline;
 use crate::reaper::{Cluster, Freshness, Written};
-use crate::report::Notice;
+use crate::report::{Aim, Notice};
 
 pub const COMPONENT: &str = "ec2-node-reaper";
 /// Events about cluster-wide objects live in the default namespace.
@@ -29,10 +32,12 @@ fn nodes() -> Request {
 }
 
 pub struct Kubernetes {
-    pub api: Api,
+    pub api: Rc<Api>,
     pub reader: NodeReader,
     pub rights: Vec<Right>,
     pub dry_run: bool,
+    /// For the commands in our Events.
+    pub aim: Aim,
 }
 
 /// A delete answers with a Status, or with the Node while finalizers hold it.
@@ -125,9 +130,12 @@ impl Cluster for Kubernetes {
         }
     }
 
-    async fn record(&self, notice: &Notice, deadline: Deadline) -> Result<(), Failure> {
+    async fn record(&self, notice: &Notice, deadline: Deadline) -> Result<bool, Failure> {
         // A fixed name makes a retry a conflict rather than a second Event.
-        let name = format!("{COMPONENT}.{:x}.{:x}", notice.at.as_millisecond(), fastrand::u64(..));
+        let name = match &notice.identity {
+            Some(identity) => format!("{COMPONENT}.{}", hex::encode(&Sha256::digest(identity)[..16])),
+            None => format!("{COMPONENT}.{:x}.{:x}", notice.at.as_millisecond(), fastrand::u64(..)),
+        };
         let event = Event {
             metadata: ObjectMeta { name: Some(name), namespace: Some(EVENTS_NAMESPACE.into()), ..Default::default() },
             involved_object: ObjectReference {
@@ -138,7 +146,7 @@ impl Cluster for Kubernetes {
                 ..Default::default()
             },
             reason: Some(notice.reason.into()),
-            message: Some(notice.message.clone()),
+            message: Some(self.aim.text(&notice.message)),
             type_: Some(if notice.warning { "Warning" } else { "Normal" }.into()),
             source: Some(EventSource { component: Some(COMPONENT.into()), host: None }),
             first_timestamp: Some(Time(notice.at)),
@@ -149,7 +157,7 @@ impl Cluster for Kubernetes {
         let call = Call::create("create an Event", &event).dispensable();
         match self.api.call::<IgnoredAny>(&call, deadline).await {
             Err(error) if error.recourse != Recourse::Conflict => Err(error.failure),
-            _ => Ok(()),
+            created => Ok(created.is_ok()),
         }
     }
 

@@ -17,7 +17,9 @@ pub struct Connection {
     pub context: String,
     pub config: kube::Config,
     pub(super) client: kube::Client,
-    eks: Option<(EksCluster, Rc<Aws>)>,
+    pub(super) eks: Option<(EksCluster, Rc<Aws>)>,
+    /// An exec plugin gives a new credential whenever one is needed.
+    pub(super) renews_itself: bool,
 }
 
 impl Connection {
@@ -26,11 +28,8 @@ impl Connection {
         config: kube::Config,
         eks: Option<(EksCluster, Rc<Aws>)>,
     ) -> Result<Self, Failure> {
-        // kube's messages can quote a key, or all that an exec plugin printed.
+        // kube's messages can quote a key.
         let client = build_client(&config)?.map_err(|error| match error {
-            kube::Error::Auth(_) if config.auth_info.exec.is_some() => {
-                invalid("has an exec plugin that failed", "Run `kubectl get nodes` to see why")
-            }
             kube::Error::Auth(_) => {
                 invalid("has a token that cannot be used", "Check that it is whole and on one line")
             }
@@ -46,12 +45,15 @@ impl Connection {
                 "Use an http:// or https:// proxy, or none",
             ),
         })?;
-        Ok(Self { context, config, client, eks })
+        Ok(Self { context, config, client, eks, renews_itself: false })
     }
 
     /// The same credential with no pooled connections.
     pub(super) fn reopen(&self) -> Result<Self, Failure> {
-        Self::open(self.context.clone(), self.config.clone(), self.eks.clone())
+        Ok(Self {
+            renews_itself: self.renews_itself,
+            ..Self::open(self.context.clone(), self.config.clone(), self.eks.clone())?
+        })
     }
 
     /// Host and port.
@@ -60,7 +62,7 @@ impl Connection {
     }
 
     pub fn expiry(&self) -> Option<Timestamp> {
-        credential_expiry(&self.config.auth_info)
+        credential_expiry(&self.config.auth_info).filter(|_| !self.renews_itself)
     }
 
     /// Minted for each request, so that it cannot expire in a frozen process.
@@ -86,10 +88,10 @@ impl Connection {
     }
 }
 
-/// kube panics on a plugin's token that cannot go in a header, and lets nobody see it first.
+/// kube panics on an auth-provider's token that cannot go in a header, and lets nobody see it first.
 fn build_client(config: &kube::Config) -> Result<kube::Result<kube::Client>, Failure> {
     let build = || kube::Client::try_from(config.clone());
-    if config.auth_info.exec.is_none() && config.auth_info.auth_provider.is_none() {
+    if config.auth_info.auth_provider.is_none() {
         return Ok(build());
     }
     let report_panic = panic::take_hook();
@@ -98,7 +100,7 @@ fn build_client(config: &kube::Config) -> Result<kube::Result<kube::Client>, Fai
     panic::set_hook(report_panic);
     built.map_err(|_| {
         invalid(
-            "has an exec plugin or auth-provider that gave a token that cannot be used",
+            "has an auth-provider that gave a token that cannot be used",
             "Check that the token is on one line, with no line break at its end",
         )
     })

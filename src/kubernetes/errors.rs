@@ -1,12 +1,11 @@
 //! What a failed call to the API server means, and what mends it.
 
-use std::error::Error;
-
 use kube::core::Status;
 
 use super::certificates::handshake_fix;
 use super::connection::Connection;
 use crate::failure::{Failure, Kind, root_cause};
+use crate::net::tls_error;
 use crate::reaper::Written;
 use crate::text::excerpt;
 
@@ -166,13 +165,4 @@ impl Blame<'_> {
         };
         self.error(recourse, kind, &what, fix)
     }
-}
-
-fn tls_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a rustls::Error> {
-    // An io::Error's source() skips the error that it wraps.
-    let inner = |error: &&'a (dyn Error + 'static)| match error.downcast_ref::<std::io::Error>() {
-        Some(io) => io.get_ref().map(|wrapped| wrapped as &(dyn Error + 'static)),
-        None => (*error).source(),
-    };
-    std::iter::successors(Some(error), inner).find_map(|error| error.downcast_ref())
 }

@@ -13,6 +13,7 @@ mod kubeconfig;
 mod list;
 mod patch;
 mod rights;
+mod sign_in;
 mod source;
 mod throttle;
 mod usable;

@@ -8,6 +8,7 @@ use kube::config::Kubeconfig;
 use super::connection::Connection;
 use super::document::{SIZE_LIMIT, parse};
 use super::kubeconfig;
+use super::sign_in::sign_in;
 use super::usable::{Venue, invalid};
 use crate::aws::{Aws, read_parameter, read_secret};
 use crate::failure::{Failure, Kind};
@@ -37,7 +38,9 @@ impl Loader {
         };
         let chosen = kubeconfig::choose(parsed, self.context.as_deref(), venue)?;
         let eks = chosen.eks.clone().map(|eks| self.aws.clone().map(|aws| (eks, aws))).transpose()?;
-        Connection::open(chosen.context.clone(), chosen.into_config().await?, eks)
+        let (context, mut config) = (chosen.context.clone(), chosen.into_config().await?);
+        let renews_itself = sign_in(&mut config.auth_info)?;
+        Ok(Connection { renews_itself, ..Connection::open(context, config, eks)? })
     }
 
     pub fn describe(&self) -> String {

@@ -10,10 +10,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease as FullLease;
 use serde::Deserialize;
 
-use crate::model::{Clues, Identity, Labels, Lease, Mismatch, Node, Readiness, Region, Source, Taint, keys};
+use crate::model::{
+    Clues, Distribution, Identity, Labels, Lease, MICROK8S_SERVER, Mismatch, Node, Readiness, Region, Source, Taint,
+    keys,
+};
 use crate::settings::Selector;
 
 const CONTROL_PLANE_ROLES: [&str; 4] = ["control-plane", "controlplane", "master", "etcd"];
+const LONGHORN: &str = "driver.longhorn.io";
 
 #[derive(Deserialize)]
 pub struct WireNode {
@@ -94,6 +98,8 @@ struct NodeInfo {
     system_uuid: String,
     #[serde(rename = "kubeletVersion")]
     kubelet_version: String,
+    #[serde(rename = "osImage")]
+    os_image: String,
 }
 
 /// Reduces a Node under the settings that decide its scope and identity.
@@ -131,10 +137,11 @@ impl NodeReader {
         let is_role = |label: &String| {
             label.strip_prefix("node-role.kubernetes.io/").is_some_and(|role| CONTROL_PLANE_ROLES.contains(&role))
         };
-        let (control_plane, version) = (labels.keys().any(is_role), status.node_info.kubelet_version);
-        let mut volumes = status.volumes_attached.iter().map(|volume| &volume.name).chain(&status.volumes_in_use);
+        let control_plane = labels.keys().any(is_role) || labels.contains_key(MICROK8S_SERVER);
+        let volumes = || status.volumes_attached.iter().map(|volume| &volume.name).chain(&status.volumes_in_use);
         Node {
             in_scope: !skipped && self.selector.matches(labels),
+            hinted_instance: identity.instance().is_none().then(|| Identity::hint(&clues)).flatten(),
             identity,
             has_provider_id: !spec.provider_id.is_empty(),
             regions,
@@ -144,7 +151,11 @@ impl NodeReader {
                 .map(|mark| if mark == "terminated" { Mismatch::Terminated } else { Mismatch::Absent }),
             annotated: keys::OUR_ANNOTATIONS.iter().any(|key| annotations.contains_key(*key)),
             control_plane,
-            leaves_etcd_member: control_plane && !["+k3s", "+rke2"].iter().any(|mark| version.contains(mark)),
+            distribution: Distribution::of(&status.node_info.kubelet_version, &status.node_info.os_image, labels),
+            has_longhorn: annotations
+                .get(keys::CSI_NODE_IDS)
+                .is_some_and(|ids| ids.contains(&format!("\"{LONGHORN}\"")))
+                || volumes().any(|volume| driver_of(volume) == LONGHORN),
             labels: if keeps_labels { Labels::of(labels) } else { Labels::default() },
             ready: match ready.map(|condition| condition.status.as_str()) {
                 Some("True") => Readiness::True,
@@ -153,7 +164,7 @@ impl NodeReader {
             },
             since: ready.and_then(Condition::since).unwrap_or(metadata.creation_timestamp),
             volumes_attached: status.volumes_attached.len(),
-            uses_ceph: volumes.any(|volume| is_ceph(volume)),
+            uses_ceph: volumes().any(|volume| driver_of(volume).ends_with(".csi.ceph.com")),
             addresses: internal_ips(&status.addresses),
             ipv6_addresses: internal_ips(&status.addresses),
             spelled_address: clues.spelled_address(),
@@ -176,8 +187,8 @@ fn internal_ips<T: FromStr + Ord>(addresses: &[Address]) -> Vec<T> {
 }
 
 /// A CSI volume is named `kubernetes.io/csi/DRIVER^HANDLE`; Rook puts a prefix on the driver.
-fn is_ceph(volume: &str) -> bool {
-    volume.split_once('^').is_some_and(|(driver, _)| driver.ends_with(".csi.ceph.com"))
+fn driver_of(volume: &str) -> &str {
+    volume.split_once('^').map_or("", |(driver, _)| driver.trim_start_matches("kubernetes.io/csi/"))
 }
 
 /// Every stored Lease has a creation time, so an answer without one is not a Lease.

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Clues, Instance, InstanceId, Region, keys};
 
-const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
 const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +100,12 @@ impl Identity {
         (known.unwrap_or(if stock { Self::Adoptable } else { Self::Foreign }), regions)
     }
 
+    /// For a Node that names no instance under today's settings.
+    pub fn hint(clues: &Clues) -> Option<InstanceId> {
+        let in_provider_id = || clues.provider_id.split(['/', ':']).find_map(|part| InstanceId::parse(part.trim()));
+        adopted_placement(clues).map(|(placement, _)| placement.id).or_else(in_provider_id)
+    }
+
     pub fn instance(&self) -> Option<&Instance> {
         match self {
             Self::Known { instance, .. } => Some(instance),
@@ -150,7 +155,7 @@ fn adopted_placement(clues: &Clues) -> Option<(Placement, Source)> {
         return Some((Placement::parse(recorded).filter(|_| same_machine)?, Source::Annotation));
     }
     let from_csi = || {
-        let ids: BTreeMap<String, String> = serde_json::from_str(clues.annotations.get(CSI_NODE_IDS)?).ok()?;
+        let ids: BTreeMap<String, String> = serde_json::from_str(clues.annotations.get(keys::CSI_NODE_IDS)?).ok()?;
         Some((InstanceId::parse(ids.get(EBS_DRIVER)?)?, Source::CsiAnnotation))
     };
     let from_name = || Some((InstanceId::parse(clues.name.split('.').next()?)?, Source::Name));
@@ -276,11 +281,11 @@ mod tests {
     fn adoption_prefers_our_annotation_then_the_csi_driver_then_the_name() {
         let recorded = format!("aws:///eu-west-1b/{ID}");
         let csi = format!(r#"{{"efs.csi.aws.com":"x","{EBS_DRIVER}":"{OTHER}"}}"#);
-        let all = [(CSI_NODE_IDS, csi.as_str()), (keys::INSTANCE, &recorded), (keys::SYSTEM_UUID, "EC2-1")];
+        let all = [(keys::CSI_NODE_IDS, csi.as_str()), (keys::INSTANCE, &recorded), (keys::SYSTEM_UUID, "EC2-1")];
         let found = |annotations| summary(&identify("i-0000000a.example.com", "", annotations, true));
         assert_eq!(found(&all), format!("{ID} eu-west-1 Annotation guessed=false"));
         assert_eq!(found(&all[..1]), format!("{OTHER} us-east-1 CsiAnnotation guessed=true"));
-        assert_eq!(found(&[(CSI_NODE_IDS, "{")]), "i-0000000a us-east-1 Name guessed=true");
+        assert_eq!(found(&[(keys::CSI_NODE_IDS, "{")]), "i-0000000a us-east-1 Name guessed=true");
         assert_eq!(identify("web-i-0000000a", "", &[], true).0, Identity::Adoptable);
         assert_eq!(identify("i-0000000a-web", "", &[], true).0, Identity::Adoptable);
     }

@@ -157,5 +157,9 @@ pub struct Details {
     pub vpc: Option<String>,
     /// The earliest time at which it is known to have existed.
     pub launched: Option<Timestamp>,
+    /// Its latest start.
+    pub started: Option<Timestamp>,
     pub instance_type: Option<String>,
+    /// Its Auto Scaling group.
+    pub group: Option<String>,
 }

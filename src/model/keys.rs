@@ -13,3 +13,4 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";

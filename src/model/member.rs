@@ -18,8 +18,9 @@ pub struct Member {
 #[strum(serialize_all = "lowercase")]
 pub enum Health {
     Healthy,
-    /// Something listens at one of its addresses.
     Unhealthy,
+    /// Something takes connections at one of its addresses, and says nothing.
+    Frozen,
     Silent,
 }
 

@@ -2,6 +2,7 @@
 
 mod change;
 mod clues;
+mod distribution;
 mod identity;
 mod instance;
 pub mod keys;
@@ -11,12 +12,14 @@ mod member;
 mod node;
 mod region;
 mod seen;
+mod tag;
 mod topic;
 mod weight;
 mod workload;
 
 pub use change::Change;
 pub use clues::Clues;
+pub use distribution::{Distribution, MICROK8S_SERVER};
 pub use identity::{Identity, Placement, Source};
 pub use instance::{Details, Evidence, Instance, InstanceId, State, StopCause};
 pub use labels::{Fingerprint, Labels};
@@ -25,6 +28,7 @@ pub use member::{Health, Member};
 pub use node::{Mismatch, Node, Readiness, Taint};
 pub use region::Region;
 pub use seen::{Seen, later};
+pub use tag::Tag;
 pub use topic::Topic;
 pub use weight::Weight;
 pub use workload::{Claim, Object, Pin, Pod, Volume};

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Details, Fingerprint, Identity, Instance, InstanceId, Labels, Pin, Region, keys};
+use super::{Details, Distribution, Fingerprint, Identity, Instance, InstanceId, Labels, Pin, Region, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -19,14 +19,16 @@ pub struct Node {
     pub in_scope: bool,
     pub identity: Identity,
     pub has_provider_id: bool,
+    /// The instance that it would name if adoption were on, or its providerID were well-formed.
+    pub hinted_instance: Option<InstanceId>,
     /// Every region that its clues point to, the likeliest first. With none, its region is a guess.
     pub regions: Vec<Region>,
     pub mismatch: Option<Mismatch>,
     /// Carries any annotation that we write.
     pub annotated: bool,
     pub control_plane: bool,
-    /// A kubeadm server. k3s and RKE2 remove their etcd member with the Node.
-    pub leaves_etcd_member: bool,
+    pub distribution: Distribution,
+    pub has_longhorn: bool,
     /// Read only for local volumes, and for a Node whose providerID does not name its instance.
     pub labels: Labels,
     pub ready: Readiness,
@@ -105,6 +107,12 @@ impl Node {
     /// The instance id that is its name, up to the first dot.
     pub fn id_in_name(&self) -> Option<InstanceId> {
         InstanceId::parse(self.name.split('.').next()?)
+    }
+
+    /// For finding a Node by the id that a person typed.
+    pub fn stands_for(&self, id: &InstanceId) -> bool {
+        let named = self.identity.instance().map(|named| &named.id);
+        [named, self.hinted_instance.as_ref(), self.id_in_name().as_ref()].contains(&Some(id))
     }
 
     pub fn is_named_after(&self, live: &Details) -> bool {

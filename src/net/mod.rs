@@ -3,7 +3,9 @@
 mod body;
 mod deadline;
 mod retry;
+mod tls;
 
 pub use body::{BodyError, read_body};
 pub use deadline::Deadline;
 pub use retry::with_retries;
+pub use tls::tls_error;

@@ -8,6 +8,8 @@ use crate::decide::Again;
 use crate::model::later;
 
 const SHORTEST_POLL: SignedDuration = SignedDuration::from_secs(1);
+/// With eviction, a volume moves within seconds, and the polls are a large part of that.
+const SHORTEST_EAGER_POLL: SignedDuration = SignedDuration::from_millis(250);
 /// A run polls at most about 50 Nodes a second.
 const POLL_SHARE_PER_NODE: SignedDuration = SignedDuration::from_millis(20);
 /// A wait with a known end joins only one poll in this many, to notice a machine that returns.
@@ -18,6 +20,7 @@ const JUST_AFTER: SignedDuration = SignedDuration::from_millis(2);
 /// Tasks go by their number. All are polled together, so that what they then need is one batch.
 pub struct Agenda {
     wait_end: Timestamp,
+    shortest_poll: SignedDuration,
     dates: BTreeSet<(Timestamp, usize)>,
     waiting: BTreeMap<usize, Wait>,
     /// When the current interval began, and its length in per cent of the usual.
@@ -32,8 +35,16 @@ struct Wait {
 }
 
 impl Agenda {
-    pub fn new(wait_end: Timestamp) -> Self {
-        Self { wait_end, dates: BTreeSet::new(), waiting: BTreeMap::new(), interval: (wait_end, 100), polls: 0 }
+    pub fn new(wait_end: Timestamp, is_eager: bool) -> Self {
+        let shortest_poll = if is_eager { SHORTEST_EAGER_POLL } else { SHORTEST_POLL };
+        Self {
+            wait_end,
+            shortest_poll,
+            dates: BTreeSet::new(),
+            waiting: BTreeMap::new(),
+            interval: (wait_end, 100),
+            polls: 0,
+        }
     }
 
     /// A task whose next look would come after the end of the wait is left as it is.
@@ -76,7 +87,7 @@ impl Agenda {
     fn next_poll(&self) -> Option<Timestamp> {
         let nodes = i32::try_from(self.waiting.len()).ok().filter(|nodes| *nodes > 0)?;
         let (began, percent) = self.interval;
-        Some(later(began, SHORTEST_POLL.max(POLL_SHARE_PER_NODE * nodes) * percent / 100))
+        Some(later(began, self.shortest_poll.max(POLL_SHARE_PER_NODE * nodes) * percent / 100))
             .filter(|at| *at <= self.wait_end)
     }
 

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::ledger::Ledger;
 use super::task::Task;
 use crate::decide::{
-    ClaimFate, Claims, Known, Policy, Reason, Shortfall, Warrant, claims_of, evidence_of, shortfall_of, undecided,
+    ClaimFate, Claims, Known, Policy, Prospects, Reason, Review, Shortfall, Warrant, evidence_of, undecided,
 };
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Object};
-use crate::report::{Case, follow_ups};
+use crate::report::{Case, follow_ups, is_overdue, is_stranded};
 use crate::text::count;
 
 pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: Timestamp) -> Case {
@@ -23,6 +23,7 @@ pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: T
     let verdict = task.verdict.unwrap_or_else(|| undecided(&node).into());
     let planned = dossier.withheld().filter(|change| !change.is_preliminary()).last().cloned();
 
+    let review = Review::of(name, known, policy, now);
     let sent_delete = deletion.or(doubts.iter().copied().find(|warrant| warrant.change == Change::Delete));
     let is_due = matches!(
         verdict.reason,
@@ -30,7 +31,7 @@ pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: T
     );
     let judged = match sent_delete {
         Some(warrant) => warrant.claims.clone(),
-        None if is_due || planned == Some(Change::Delete) => claims_of(name, brief, known, policy, now),
+        None if is_due || planned == Some(Change::Delete) => review.claims(brief),
         None => Ok(Vec::new()),
     };
     let claims = with_what_happened(&judged, &applied, &doubts);
@@ -41,9 +42,12 @@ pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: T
     let deleted_pods = pods_in(applied.iter().map(|(change, _)| change));
     let unconfirmed_pods = pods_in(doubts.iter().map(|warrant| &warrant.change));
     let is_released = applied.iter().any(|(change, _)| *change == Change::Release) || planned.is_some();
-    let shortfall = shortfall_of(name, brief, known, policy, now).filter(|_| is_released);
+    let shortfall = review.shortfall(brief).filter(|_| is_released);
     let named = brief.interest.is_by_name();
-    Case {
+    let (evidence, gone) = (evidence_of(known, &node).cloned(), dossier.gone || succeeded.is_some());
+    let is_overdue = !gone && deletion.is_none() && is_overdue(&node, evidence.as_ref(), &verdict.reason, policy, now);
+    let prospects = if node.is_ready() || gone { Prospects::default() } else { review.prospects() };
+    let case = Case {
         follow_ups: match sent_delete.is_some() || planned == Some(Change::Delete) {
             true => follow_ups(&node, &judged.map(|_| claims.clone())),
             false => Vec::new(),
@@ -52,7 +56,7 @@ pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: T
             .and_then(|shortfall| eviction_failure(name, shortfall, &unconfirmed_pods, planned.is_some())),
         pods: if deleted_pods.is_empty() { pods_in(dossier.withheld()) } else { deleted_pods },
         unconfirmed_pods,
-        evidence: evidence_of(known, &node).cloned(),
+        evidence,
         lease: dossier.lease(),
         reason: verdict.reason,
         applied,
@@ -62,9 +66,13 @@ pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: T
             .filter(|_| deletion.is_none())
             .or(doubts.last().copied())
             .map(|warrant| warrant.change.clone()),
-        gone: dossier.gone || succeeded.is_some(),
+        gone,
         replaced: dossier.replaced,
-        gap: verdict.gap,
+        prospects: Prospects { gap: verdict.gap.or(prospects.gap), ..prospects },
+        is_overdue,
+        is_stranded: false,
+        is_newly_stranded: false,
+        is_ordered: brief.order.is_some(),
         refusal: verdict.refusal,
         failure: verdict.failure.filter(|_| deletion.is_none()).or(claim_failure),
         claims,
@@ -72,7 +80,8 @@ pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: T
         // The look at Ready Nodes can wait for the next sweep.
         unfinished: task.cut_short && (named || !node.is_ready() || node.has_our_taint()),
         node,
-    }
+    };
+    Case { is_stranded: is_stranded(&case, is_overdue, now), ..case }
 }
 
 fn pods_in<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Object> {
@@ -115,4 +124,19 @@ fn eviction_failure(
     );
     let cause = cause.unwrap_or(&out_of_time);
     Some(Failure { kind: cause.kind, message: format!("The release of Node {name} {what}. {cause}") })
+}
+
+/// A Node that has come to rest with no write.
+#[cfg(test)]
+pub fn closed(
+    name: String,
+    brief: crate::decide::Brief,
+    verdict: crate::decide::Verdict,
+    known: &Known,
+    policy: &Policy,
+    now: Timestamp,
+) -> Case {
+    let mut task = Task::new(name, brief);
+    task.rest(verdict);
+    close(task, known, &Ledger::new(tokio::sync::mpsc::unbounded_channel().0, &|_, _| ()), policy, now)
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::pager::Pager;
+use super::unjoined::Found;
 use crate::decide::{Known, Trace, evidence_of};
 use crate::model::{Evidence, Identity, InstanceId, Node};
 use crate::net::Deadline;
@@ -28,6 +30,8 @@ pub struct Memory {
     off: BTreeMap<String, (Identity, Trace)>,
     /// By uid and systemUUID: when to ask again about an address that matched nothing.
     unmatched: BTreeMap<(String, String), Deadline>,
+    pub pager: Pager,
+    pub unjoined: Option<Found>,
 }
 
 impl Memory {

@@ -8,11 +8,15 @@ mod fetch;
 mod landing;
 mod ledger;
 mod memory;
+mod pager;
 mod ports;
 mod request;
 mod run;
 mod task;
+mod unjoined;
 
-pub use ports::{Cloud, Cluster, Freshness, Written};
+#[cfg(test)]
+pub use closing::closed;
+pub use ports::{Cloud, Cluster, Freshness, Search, Written};
 pub use request::{Request, Scope};
 pub use run::Reaper;

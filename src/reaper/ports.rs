@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use crate::decide::Warrant;
 use crate::failure::Failure;
-use crate::model::{Claim, Details, Evidence, Instance, Lease, Node, Object, Pod, Region, Volume};
+use crate::model::{Claim, Details, Evidence, Instance, InstanceId, Lease, Node, Object, Pod, Region, Tag, Volume};
 use crate::net::Deadline;
 use crate::report::Notice;
 
@@ -34,8 +34,8 @@ pub trait Cluster {
     /// Makes one attempt, and none after `send_by`. It is for one object, and holds only for the uid and resourceVersion that were judged.
     async fn write(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written;
 
-    /// Leaves a Kubernetes Event.
-    async fn record(&self, notice: &Notice, deadline: Deadline) -> Result<(), Failure>;
+    /// Leaves a Kubernetes Event. `false` if one with its identity is already there.
+    async fn record(&self, notice: &Notice, deadline: Deadline) -> Result<bool, Failure>;
 
     /// Fails if we lack a right that the loop needs.
     async fn check_rights(&self, deadline: Deadline) -> Result<(), Failure>;
@@ -64,6 +64,14 @@ pub enum Written {
     Refused(Failure),
 }
 
+pub struct Search<'a> {
+    pub tag: &'a Tag,
+    /// None means any.
+    pub vpcs: &'a [String],
+    /// None means any.
+    pub among: &'a [InstanceId],
+}
+
 pub trait Cloud {
     /// The region for a Node that gives no clue to its own.
     fn home(&self) -> Option<Region>;
@@ -73,6 +81,9 @@ pub trait Cloud {
 
     /// Makes one attempt, and none after `send_by`.
     async fn stop(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written;
+
+    /// The running instances that have the tag, and are not tagged `skip`.
+    async fn tagged(&self, region: &Region, search: &Search<'_>, deadline: Deadline) -> Result<Vec<Details>, Failure>;
 
     /// The instances, other than terminated ones, with these primary addresses. No `vpcs` means any VPC.
     async fn holders(

@@ -19,9 +19,11 @@ use super::memory::Memory;
 use super::ports::{Cloud, Cluster};
 use super::request::{Request, Scope};
 use super::task::Task;
+use super::unjoined::Lookout;
 use crate::decide::{Brief, Consent, Dossier, Interest, Known, objection_to};
 use crate::failure::Failure;
 use crate::model::{InstanceId, Node};
+use crate::net::Deadline;
 use crate::report::{Case, Notice, Outcome};
 use crate::settings::Settings;
 use crate::text::count;
@@ -57,16 +59,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
                 }
             });
         let run = async {
-            let started = self.now();
-            let mut outcome = Outcome {
-                trigger: (&request.scope).into(),
-                started,
-                finished: started,
-                cases: None,
-                failures: vec![],
-                notes: vec![],
-                objection: None,
-            };
+            let mut outcome = Outcome::begun((&request.scope).into(), self.now());
             let worked = self.work(&request, notices, &mut outcome).await;
             outcome.failures.extend(worked.err());
             Outcome { finished: self.now(), ..outcome }
@@ -123,7 +116,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
             },
             known,
             tasks,
-            agenda: Agenda::new(outcome.started + wait),
+            agenda: Agenda::new(outcome.started + wait, settings.evict),
             ledger: Ledger::new(notices, request.on_applied),
             flow: Flow::default(),
         };
@@ -152,11 +145,37 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
             let may_go_on = memory.note_look(looks, cases, was_cut_short);
             outcome.notes.extend((may_go_on && request.is_unattended()).then(|| excuse_the_look(cases)).flatten());
         }
+        if request.is_unattended() && !settings.dry_run {
+            let mut pager = std::mem::take(&mut self.memory.borrow_mut().pager);
+            let failure = pager.page(cluster, cases, self.now(), deadline.min(Deadline::after(EVENT_DRAIN))).await;
+            self.memory.borrow_mut().pager = pager;
+            outcome
+                .notes
+                .extend(failure.map(|failure| format!("No Event or notification names a stranded Node. {failure}")));
+        }
+        if request.scope == Scope::Sweep {
+            self.look_for_unjoined(request, &known, stop, outcome).await;
+        }
         // A lost right should show on a quiet day.
         if looks && request.is_unattended() && !stop.has_passed() {
             cluster.check_rights(stop).await.inspect_err(|_| self.memory.borrow_mut().look_again())?;
         }
         Ok(())
+    }
+
+    /// It only feeds a ticket, so its failure must not make the function's sweep page.
+    async fn look_for_unjoined(&self, request: &Request<'_>, known: &Known, stop: Deadline, outcome: &mut Outcome) {
+        let Some(tag) = &self.settings.cluster_tag else { return outcome.unjoined = Some(Vec::new()) };
+        let lookout = Lookout { cloud: &self.cloud, known, tag, vpcs: &self.settings.vpcs, deadline: stop.halfway() };
+        let earlier = self.memory.borrow().unjoined.clone();
+        match lookout.look(earlier, self.now()).await {
+            Ok(found) => self.memory.borrow_mut().unjoined = Some(found),
+            Err(failure) if request.is_unattended() => {
+                outcome.notes.push(format!("The look for unjoined instances failed. {failure}"))
+            }
+            Err(failure) => outcome.failures.push(failure),
+        }
+        outcome.unjoined = self.memory.borrow().unjoined.as_ref().map(|found| found.unjoined(self.now()));
     }
 
     fn open_tasks(

@@ -2,14 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decide::{Gap, Policy, Reason};
-use crate::model::{Details, Evidence, Instance, Lease, Node, Readiness, Source, State, later};
-use crate::settings::is_dns_name;
+use super::case::Case;
+use crate::decide::{Policy, Reason};
+use crate::model::{Evidence, Node, later};
 
 /// Longer than a reboot.
 const STRANDED_AFTER: SignedDuration = SignedDuration::from_mins(10);
-/// A Lease that is further ahead than this is not from a clock that is merely a little fast.
-const FUTURE: SignedDuration = SignedDuration::from_mins(1);
 const OVERDUE_AFTER: SignedDuration = SignedDuration::from_mins(15);
 
 /// A Node that is still there should have gone long ago, and nothing is under way to remove it.
@@ -25,87 +23,27 @@ pub fn is_overdue(node: &Node, evidence: Option<&Evidence>, reason: &Reason, pol
     stuck && !node.is_ready() && now >= later(node.since, policy.grace + OVERDUE_AFTER)
 }
 
-/// Why a Node stays down with its workload, and the command that ends that.
-#[derive(Debug, PartialEq)]
-pub struct Stranding {
-    pub why: String,
-    pub command: String,
-}
-
-/// A Node that has been down for long, that we keep, and that nobody has released. Reasons with an alarm of their own do not count.
-pub fn stranding(
-    node: &Node,
-    evidence: Option<&Evidence>,
-    lease: Option<Lease>,
-    reason: &Reason,
-    now: Timestamp,
-) -> Option<Stranding> {
-    let evidence = evidence.filter(|_| node.release_taint().is_none())?;
-    let renewed = lease.and_then(|lease| if let Lease::Renewed(at) = lease { Some(at) } else { None });
-    let is_long_ago = |time| now > later(time, STRANDED_AFTER);
-    let (why, command) = match reason {
-        Reason::Ready if evidence.is_off() && renewed.is_some_and(is_long_ago) => (
-            "Its instance is not running and its Lease is silent, but Kubernetes still calls it Ready, so we may not touch it. \
-             The controller manager is probably down: find its holder, and restart that"
-                .into(),
-            "kubectl -n kube-system get lease kube-controller-manager".into(),
-        ),
-        _ if node.is_ready() || !is_long_ago(node.since) => return None,
-        Reason::KubeletAlive { .. } if renewed > Some(later(now, FUTURE)) => (
-            "Its instance is not running, but its Lease is dated in the future, so it never falls silent".into(),
-            format!("kubectl -n kube-node-lease delete lease {}", node.name),
-        ),
-        Reason::KubeletAlive { .. } if evidence.alive().is_some() => (
-            "The instance that it names is stopped, but a kubelet on another machine heartbeats, and reports a fault".into(),
-            format!("kubectl drain {} --ignore-daemonsets", node.name),
-        ),
-        Reason::InstanceAlive | Reason::Stopped | Reason::Finalizing => way_out(node, evidence.alive()?),
-        _ => return None,
+/// Its workload waits for a person. `is_overdue` says that it already pages under that name.
+pub fn is_stranded(case: &Case, is_overdue: bool, now: Timestamp) -> bool {
+    let (node, is_long_ago) = (&case.node, |time| now > later(time, STRANDED_AFTER));
+    let is_released = node.release_taint().is_some();
+    if case.gone || !node.in_scope {
+        return false;
+    }
+    // Only a controller manager that is down leaves such a Node Ready.
+    if node.is_ready() {
+        let is_off = case.reason == Reason::Ready && case.evidence.as_ref().is_some_and(Evidence::is_off);
+        return is_off && !is_released && case.renewed().is_some_and(is_long_ago);
+    }
+    let holds_volumes =
+        node.volumes_attached > 0 && !is_overdue && case.prospects.hold_end.is_none_or(|end| now >= end);
+    // A StatefulSet's pod waits with no attached volume too, and for these reasons nothing else raises an alarm.
+    let is_kept = match case.reason {
+        Reason::KubeletAlive { .. } if case.has_a_lease_from_the_future(now) => true,
+        Reason::KubeletAlive { .. } | Reason::InstanceAlive | Reason::Stopped | Reason::Finalizing => {
+            case.live().is_some()
+        }
+        _ => false,
     };
-    Some(Stranding { why, command })
-}
-
-fn way_out(node: &Node, live: &Details) -> (String, String) {
-    let release = release_command(node);
-    match &live.state {
-        State::Stopped => {
-            let why = live.stop_cause.doubt().unwrap_or("is stopped, and can come back");
-            (format!("Its instance {why}"), release)
-        }
-        State::ShuttingDown => {
-            ("Its instance is stuck in shutting-down, and may still write".into(), live.instance.force_termination())
-        }
-        State::Running if node.ready == Readiness::False => (
-            "Its instance is running, and its kubelet reports a fault".into(),
-            format!("kubectl drain {} --ignore-daemonsets", node.name),
-        ),
-        state => (format!("Its instance is {state}, and may still write"), format!("{release} --stop")),
-    }
-}
-
-/// For a stopped instance that `release` would refuse too.
-pub fn way_round(node: &Node, live: &Details, gap: Gap) -> Stranding {
-    let Instance { id, region, .. } = &live.instance;
-    let why = format!("The instance that it names, {id}, is stopped, but {gap}");
-    match (gap, &live.vpc) {
-        (Gap::UnknownVpc | Gap::UnrelatedVpc, Some(vpc)) if is_dns_name(vpc) => Stranding {
-            why: format!("{why}. If {vpc} is the cluster's, list it in REAPER_VPC"),
-            command: format!("{} --vpc {vpc}", release_command(node)),
-        },
-        _ => Stranding {
-            why: format!("{why}. Find the Node's real machine, and once that is off, taint the Node by hand"),
-            command: format!("aws ec2 describe-instances --region {region} --instance-ids {id}"),
-        },
-    }
-}
-
-fn release_command(node: &Node) -> String {
-    let adopt = if node.identity.source() == Some(Source::ProviderId) { "" } else { " --adopt" };
-    format!("ec2-node-reaper release {}{adopt}", node.name)
-}
-
-impl std::fmt::Display for Stranding {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}. Run `{}`.", self.why, self.command)
-    }
+    is_long_ago(node.since) && (holds_volumes || (is_kept && !is_released))
 }

@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::attention::{Stranding, stranding, way_round};
 use super::follow_up::FollowUp;
-use crate::decide::{ClaimFate, Gap, Proposal, Reason, Risk};
+use crate::decide::{ClaimFate, Gap, Proposal, Prospects, Reason, Risk};
 use crate::failure::Failure;
-use crate::model::{Change, Evidence, Lease, Node, Object};
+use crate::model::{Change, Details, Evidence, Lease, Node, Object, later};
+
+/// A Lease that is further ahead than this is not from a clock that is merely a little fast.
+const FUTURE: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Outcome {
     pub trigger: &'static str,
@@ -19,8 +21,38 @@ pub struct Outcome {
     /// Failures that belong to no single Node.
     pub failures: Vec<Failure>,
     pub notes: Vec<String>,
+    /// For a sweep. `None` if EC2 has not said.
+    pub unjoined: Option<Vec<Details>>,
     /// For a preview of a sweep: why an operator may not carry it out.
     pub objection: Option<Failure>,
+}
+
+impl Outcome {
+    pub fn begun(trigger: &'static str, started: Timestamp) -> Self {
+        Self {
+            trigger,
+            started,
+            finished: started,
+            cases: None,
+            failures: vec![],
+            notes: vec![],
+            unjoined: None,
+            objection: None,
+        }
+    }
+
+    /// Takes in a later run of the same command. What was done to a Node in both adds up.
+    pub fn absorb(&mut self, later: Self) {
+        self.finished = later.finished;
+        self.failures.extend(later.failures);
+        for mut case in later.cases.into_iter().flatten() {
+            let cases = self.cases.get_or_insert_default();
+            if let Some(earlier) = cases.iter().position(|earlier| earlier.node.name == case.node.name) {
+                case.applied.splice(..0, cases.remove(earlier).applied);
+            }
+            cases.push(case);
+        }
+    }
 }
 
 pub struct Case {
@@ -48,8 +80,13 @@ pub struct Case {
     pub replaced: bool,
     /// Why its address adopted nothing, or why `prune` leaves it out.
     pub refusal: Option<&'static str>,
-    /// Why its stopped instance does not release it.
-    pub gap: Option<Gap>,
+    pub prospects: Prospects,
+    pub is_overdue: bool,
+    pub is_stranded: bool,
+    /// This run was the first to say that it is stranded.
+    pub is_newly_stranded: bool,
+    /// An operator's order brought it into the run.
+    pub is_ordered: bool,
     pub failure: Option<Failure>,
     /// An event or an operator named it.
     pub named: bool,
@@ -88,9 +125,21 @@ impl Case {
         let (name, instance) = (&self.node.name, self.node.identity.instance()?);
         let id = &instance.id;
         Some(match (self.planned.as_ref()?, self.risk) {
-            (Change::Stop(_), _) => format!(
-                "A forced stop of {id} wipes its memory and its instance-store disks, and an Auto Scaling group will replace the instance."
-            ),
+            (Change::Stop(_), _) => {
+                let group = self
+                    .live()?
+                    .group
+                    .as_ref()
+                    .map(|group| format!(" Its Auto Scaling group, {group}, will replace it."));
+                let server = self.node.control_plane.then(|| {
+                    format!(" {name} is a control-plane Node: unless most of the other servers are healthy, stopping it takes the cluster down.")
+                });
+                format!(
+                    "A forced stop of {id} wipes its memory and its instance-store disks.{}{}",
+                    group.unwrap_or_default(),
+                    server.unwrap_or_default()
+                )
+            }
             (_, None) => return None,
             (_, Some(Risk::MayResume(cause))) => format!(
                 "{id} {}. If it resumes, its old pods run on beside their replacements and can corrupt their data, so terminate it rather than start it.",
@@ -117,16 +166,23 @@ impl Case {
             && self.failure.as_ref() == self.evidence.as_ref().and_then(Evidence::failure)
     }
 
-    pub fn stranding(&self, now: Timestamp) -> Option<Stranding> {
-        let stranding =
-            stranding(&self.node, self.evidence.as_ref(), self.lease, &self.reason, now).filter(|_| !self.gone)?;
-        let unproven = self.gap.zip(self.evidence.as_ref().and_then(Evidence::alive));
-        Some(unproven.map_or(stranding, |(gap, live)| way_round(&self.node, live, gap)))
+    /// The instance that it names, if EC2 lists that as not terminated.
+    pub fn live(&self) -> Option<&Details> {
+        self.evidence.as_ref()?.alive()
+    }
+
+    pub fn renewed(&self) -> Option<Timestamp> {
+        if let Lease::Renewed(at) = self.lease? { Some(at) } else { None }
+    }
+
+    pub fn has_a_lease_from_the_future(&self, now: Timestamp) -> bool {
+        self.renewed() > Some(later(now, FUTURE))
     }
 
     /// What there is to say beside its verdict.
     pub fn note(&self) -> Option<String> {
         match self.refusal {
+            Some(refusal) if self.is_ordered => Some(format!("Left out: {refusal}.")),
             Some(refusal) => Some(format!("Not adopted: {refusal}.")),
             None => self.replaced.then(|| "A new Node took this name during the run.".into()),
         }

@@ -85,43 +85,26 @@ pub fn outlook(reason: &Reason, node: &Node, now: Timestamp) -> String {
         }
         Reason::Unmanaged if node.identity == Identity::Malformed => format!("{MEND_PROVIDER_ID}."),
         Reason::Unmanaged if node.identity == Identity::AdoptedElsewhere => format!("{TURN_ADOPTION_ON}."),
+        Reason::Unmanaged if !node.is_ready() => "When `adopt` is given its instance, or it is pruned.".into(),
         Reason::Unmanaged if node.addresses.is_empty() || node.system_uuid.is_empty() => format!(
-            "It has no {}, so it cannot be matched by address. Name its instance with `ec2-node-reaper adopt {} INSTANCE`, \
+            "It has no {}, so it cannot be matched by address. Give `adopt` its name and its instance's id, \
              or give its kubelet an AWS provider-id.",
             if node.addresses.is_empty() { "IPv4 InternalIP" } else { "systemUUID" },
-            node.name
         ),
-        Reason::Unmanaged if node.is_ready() => {
-            "Adopt it with --adopt --vpc VPC_ID, or give its kubelet an AWS provider-id.".into()
-        }
-        Reason::Unmanaged => {
+        Reason::Unmanaged => "Adopt it with --adopt --vpc VPC_ID, or give its kubelet an AWS provider-id.".into(),
+        Reason::Finalizing => "It goes when the finalizers' owners remove them.".into(),
+        Reason::Mismatch(Proof::Holder(holder, _)) => {
             format!(
-                "Name its instance with `ec2-node-reaper adopt {} INSTANCE`, and use --adopt. If it is dead, `ec2-node-reaper prune` deletes it.",
-                node.name
+                "When {holder} is terminated. To register it under its own id, delete the Node and restart its kubelet."
             )
         }
-        Reason::Finalizing => "It goes when the finalizers' owners remove them.".into(),
-        Reason::Mismatch(Proof::Holder(holder, _)) => format!(
-            "When {holder} is terminated. To register it under its own id, run `kubectl delete node {}` and restart its kubelet.",
-            node.name
-        ),
         Reason::ClaimsPending { .. } => format!("When the failed call works again, or in {left} without the claims."),
         Reason::Ordered => "Once the change is made.".into(),
-        Reason::Mismatch(Proof::Mark(_)) => format!(
-            "When EC2 lists the instance alive. If the machine is dead, run `kubectl annotate node {} {}-`.",
-            node.name,
-            keys::MISMATCH
-        ),
+        Reason::Mismatch(Proof::Mark(_)) => "When EC2 lists the instance alive, or the mark is taken off.".into(),
         Reason::Ready => "When it stops being Ready and its instance is gone.".into(),
-        Reason::Ec2Unknown | Reason::LeaseUnknown | Reason::NodesUnknown => {
-            "When the failed call works again; `ec2-node-reaper doctor` checks each hop.".into()
-        }
+        Reason::Ec2Unknown | Reason::LeaseUnknown | Reason::NodesUnknown => "When the failed call works again.".into(),
         Reason::InstanceAlive => {
-            format!(
-                "When the instance is terminated. A stopped or hung one can come back, so it is kept; \
-                 `ec2-node-reaper release {}` frees its workload.",
-                node.name
-            )
+            "When the instance is terminated. A stopped or hung one can come back, so it is kept.".into()
         }
         Reason::KubeletAlive { .. } => format!("In {left}, if the Lease is not renewed again."),
         Reason::Stopped => {
@@ -131,9 +114,7 @@ pub fn outlook(reason: &Reason, node: &Node, now: Timestamp) -> String {
         Reason::Terminated | Reason::Forgotten => "The next sweep deletes it.".into(),
         Reason::Ec2Blind(_) => "Use the right account, or a --selector that takes only this account's Nodes.".into(),
         Reason::Unproven { .. } => format!("In {left}, if it stays absent and silent."),
-        Reason::OverLimit { forgotten, .. } => {
-            format!("Check the list in `ec2-node-reaper plan`, then sweep with --forgotten-limit {forgotten}.")
-        }
+        Reason::OverLimit { .. } => "When a sweep is given a higher limit.".into(),
         Reason::Releasing { .. } => format!("When the volumes have detached, or in {left} at the latest."),
     }
 }

@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::attention::is_overdue;
+use super::aim::Aim;
 use super::case::{Case, Outcome};
-use super::explain::explain;
+use super::detail::detail;
 use super::follow_up::FollowUp;
 use super::notice::Notice;
-use crate::decide::{ClaimFate, Disposition, Policy, Reason};
+use super::way_out::{WayOut, way_out};
+use crate::decide::{ClaimFate, Disposition, Reason};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Evidence, InstanceId, Readiness, Region};
+use crate::model::{Change, Details, Evidence, InstanceId, Readiness, Region};
 use crate::settings::Settings;
-use crate::text::{count, excerpt};
+use crate::text::count;
 
 const MOST_ERRORS: usize = 10;
 const NO_NODE_SELECTED: &str =
@@ -23,6 +24,10 @@ const NO_NODE_SELECTED: &str =
 /// Logs Insights sees only the first 200 fields of a line, so the lists that can be long come last.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
+    pub version: &'static str,
+    /// The API server that was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
     pub trigger: &'static str,
     pub dry_run: bool,
     pub started: Timestamp,
@@ -36,6 +41,8 @@ pub struct Report {
     /// Nodes that have been down for long, that we keep, and that nobody has released.
     pub stranded: usize,
     pub unmanaged_not_ready: usize,
+    /// Instances with the cluster's tag that are behind no Node. `null` unless a sweep has heard from EC2.
+    pub unjoined: Option<usize>,
     /// Nodes left for the next sweep because the deadline came.
     pub unfinished: usize,
     pub follow_up_count: usize,
@@ -44,9 +51,19 @@ pub struct Report {
     pub notes: Vec<String>,
     /// What this run's deletes left for a person.
     pub follow_ups: Vec<FollowUp>,
+    pub unjoined_instances: Vec<Unjoined>,
     pub nodes: Vec<NodeReport>,
     #[serde(skip)]
     pub saw_nodes: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Unjoined {
+    pub instance: InstanceId,
+    pub region: Region,
+    pub address: Option<std::net::Ipv4Addr>,
+    pub started: Option<Timestamp>,
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -84,6 +101,10 @@ pub struct NodeReport {
     pub seconds_to_release: Option<f64>,
     pub overdue: bool,
     pub stranded: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub way_out: Option<WayOut>,
+    #[serde(skip)]
+    pub is_newly_stranded: bool,
     pub gone: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
@@ -92,22 +113,18 @@ pub struct NodeReport {
 impl Report {
     /// Lists the Nodes that are not simply Ready.
     pub fn new(outcome: &Outcome, settings: &Settings) -> Self {
-        Self::listing(outcome, settings, |case| is_notable(case) || case.stranding(outcome.finished).is_some())
+        Self::listing(outcome, settings, |case| is_notable(case) || case.is_stranded)
     }
 
     pub fn listing(outcome: &Outcome, settings: &Settings, listed: impl Fn(&Case) -> bool) -> Self {
         let cases = outcome.cases.as_deref().unwrap_or_default();
         let tally = |test: &dyn Fn(&Case) -> bool| cases.iter().filter(|case| test(case)).count();
-        let policy = settings.policy();
         let mut counts = BTreeMap::new();
         for case in cases {
             *counts.entry(case.reason.code()).or_default() += 1;
         }
-        let mut nodes: Vec<_> = cases
-            .iter()
-            .filter(|case| listed(case))
-            .map(|case| NodeReport::new(case, &policy, outcome.finished))
-            .collect();
+        let mut nodes: Vec<_> =
+            cases.iter().filter(|case| listed(case)).map(|case| NodeReport::new(case, outcome.finished)).collect();
         nodes.sort_by(|a, b| a.rank().cmp(&b.rank()));
         let selects_nothing = outcome.trigger == "sweep"
             && outcome.cases.is_some()
@@ -116,7 +133,11 @@ impl Report {
         let follow_ups = open_follow_ups(cases);
         let unfinished = tally(&|case| case.unfinished);
         Self {
+            version: env!("CARGO_PKG_VERSION"),
+            cluster: None,
             trigger: outcome.trigger,
+            unjoined: outcome.unjoined.as_ref().map(Vec::len),
+            unjoined_instances: outcome.unjoined.iter().flatten().map(Unjoined::new).collect(),
             dry_run: settings.dry_run,
             started: outcome.started,
             seconds: seconds_between(outcome.started, outcome.finished),
@@ -137,6 +158,20 @@ impl Report {
         }
     }
 
+    /// Names the cluster, and aims each command at it.
+    pub fn aimed(mut self, aim: &Aim, cluster: Option<String>) -> Self {
+        let follow_ups = self.follow_ups.iter_mut().map(|task| &mut task.command);
+        let ways_out = self.nodes.iter_mut().flat_map(|node| &mut node.way_out).map(|way| &mut way.command);
+        follow_ups.chain(ways_out).for_each(|command| *command = aim.command(command));
+        let errors = self.errors.iter_mut().map(|error| &mut error.message);
+        let nodes = self
+            .nodes
+            .iter_mut()
+            .flat_map(|node| [Some(&mut node.detail), node.error.as_mut().map(|error| &mut error.message)]);
+        nodes.flatten().chain(errors).chain(&mut self.notes).for_each(|text| *text = aim.text(text));
+        Self { cluster, ..self }
+    }
+
     pub fn count(&self, reason: &str) -> usize {
         self.counts.get(reason).copied().unwrap_or_default()
     }
@@ -154,6 +189,7 @@ impl Report {
     pub fn shrink_to(&mut self, bytes: usize) {
         let mut room = bytes / 2;
         self.follow_ups.truncate(fitting(&self.follow_ups, &mut room));
+        self.unjoined_instances.truncate(fitting(&self.unjoined_instances, &mut room));
         room += bytes / 2;
         let kept = fitting(&self.nodes, &mut room);
         self.nodes_omitted += self.nodes.len() - kept;
@@ -176,12 +212,18 @@ fn fitting(items: &[impl Serialize], room: &mut usize) -> usize {
     sizes.map_while(|size| room.checked_sub(size).map(|left| *room = left)).count()
 }
 
+impl Unjoined {
+    fn new(Details { instance, address, started, group, .. }: &Details) -> Self {
+        let (region, group) = (instance.region.clone(), group.clone());
+        Self { instance: instance.id.clone(), region, address: *address, started: *started, group }
+    }
+}
+
 impl NodeReport {
-    fn new(case: &Case, policy: &Policy, now: Timestamp) -> Self {
+    fn new(case: &Case, now: Timestamp) -> Self {
         let node = &case.node;
-        let live = case.evidence.as_ref().and_then(Evidence::alive);
+        let live = case.live();
         let instance = live.map(|live| &live.instance).or(node.identity.instance());
-        let removed = case.gone || case.did(&Change::Delete).is_some();
         Self {
             name: node.name.clone(),
             uid: node.uid.clone(),
@@ -202,8 +244,10 @@ impl NodeReport {
             claims: case.claims.iter().map(|(claim, fate)| (claim.to_string(), outcome_of(fate))).collect(),
             unconfirmed: case.unconfirmed.as_ref().map(Change::name),
             seconds_to_release: case.did(&Change::Release).map(|at| seconds_between(node.since, at)),
-            overdue: !removed && is_overdue(node, case.evidence.as_ref(), &case.reason, policy, now),
-            stranded: case.stranding(now).is_some(),
+            overdue: case.is_overdue,
+            stranded: case.is_stranded,
+            way_out: case.is_stranded.then(|| way_out(case, now)),
+            is_newly_stranded: case.is_newly_stranded,
             gone: case.gone,
             error: case.failure.clone(),
         }
@@ -212,7 +256,7 @@ impl NodeReport {
     /// What a reader needs first: failures, then changes, then the rest.
     fn rank(&self) -> impl Ord + '_ {
         let untouched = self.actions.is_empty() && self.unconfirmed.is_none() && self.planned.is_none();
-        (self.error.is_none(), untouched, self.verdict, self.ready == Readiness::True, &self.name)
+        (self.error.is_none(), untouched, !self.stranded, self.verdict, self.ready == Readiness::True, &self.name)
     }
 }
 
@@ -224,46 +268,6 @@ fn outcome_of(fate: &ClaimFate) -> &'static str {
         ClaimFate::Unconfirmed => "unconfirmed",
         ClaimFate::Failed(_) => "failed",
     }
-}
-
-/// What happens to the Node's pods and claims, and what is left for a person, in sentences.
-pub fn consequences(case: &Case) -> impl Iterator<Item = String> {
-    let verb =
-        if case.applied.iter().any(|(change, _)| matches!(change, Change::Evict(_))) { "was" } else { "would be" };
-    let pods = case.pods.iter().map(move |pod| format!("The pod {pod} {verb} deleted before the release."));
-    let claims = case.claims.iter().filter_map(|(claim, fate)| match fate {
-        ClaimFate::Due(_) => Some(format!("The claim {claim} would be deleted before the Node.")),
-        ClaimFate::Deleted => Some(format!("The claim {claim} was deleted.")),
-        ClaimFate::Ephemeral => Some(format!("The claim {claim} goes with its pod.")),
-        ClaimFate::Unconfirmed => Some(format!("The claim {claim} may have been deleted.")),
-        ClaimFate::Left(_) | ClaimFate::Failed(_) => {
-            case.follow_ups.is_empty().then(|| format!("The claim {claim} would be left."))
-        }
-    });
-    let in_doubt = case.unconfirmed_pods.iter().map(|pod| format!("The pod {pod} may have been deleted."));
-    pods.chain(in_doubt).chain(claims).chain(case.follow_ups.iter().map(ToString::to_string))
-}
-
-fn detail(case: &Case, now: Timestamp) -> String {
-    let mut detail = explain(&case.reason, &case.node);
-    if case.reason == Reason::Ec2Unknown && case.evidence.as_ref().is_some_and(Evidence::is_off) {
-        detail += " It answered about the instance, but not about who holds the Node's address. While a zone is down, \
-            EC2 may answer only calls that name instance ids, and the Node waits until that ends.";
-    }
-    if let Some(Change::Adopt(instance)) = &case.planned {
-        detail += &format!(" It would be adopted as {}, and deleted once that is terminated.", instance.id);
-    }
-    detail.extend(consequences(case).map(|sentence| format!(" {sentence}")));
-    if case.did(&Change::Delete).is_some() && !case.gone {
-        detail +=
-            &format!(" It stays until the finalizers {} are done.", excerpt(&case.node.finalizers.join(", "), 400));
-    }
-    detail.extend(case.stranding(now).map(|stranding| format!(" {stranding}")));
-    detail.extend(case.unconfirmed.iter().map(|change| format!(" {}", Notice::doubt(change))));
-    if case.unfinished {
-        detail.push_str(" The deadline came before its turn; the next sweep takes it.");
-    }
-    case.note().iter().fold(detail, |detail, note| format!("{detail} {note}"))
 }
 
 fn is_notable(case: &Case) -> bool {

@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::case::Case;
 use super::follow_up::left_by;
+use super::way_out::way_out;
 use crate::decide::{Reason, Warrant};
 use crate::model::{Change, Evidence, Lease};
 use crate::text::{excerpt, span};
@@ -19,6 +21,8 @@ pub struct Notice {
     pub reason: &'static str,
     pub warning: bool,
     pub message: String,
+    /// What makes two of them the same Event, which Kubernetes then stores only once.
+    pub identity: Option<String>,
 }
 
 impl Notice {
@@ -78,6 +82,7 @@ impl Notice {
             at,
             reason,
             warning,
+            identity: None,
             message: excerpt(&message, LONGEST_MESSAGE),
         }
     }
@@ -85,6 +90,22 @@ impl Notice {
     pub fn unconfirmed(warrant: &Warrant, at: Timestamp) -> Self {
         let message = excerpt(&(Self::doubt(&warrant.change) + &follow_ups(warrant)), LONGEST_MESSAGE);
         Self { reason: "ChangeUnconfirmed", warning: true, message, ..Self::new(warrant, &warrant.change, at) }
+    }
+
+    /// It is the same for as long as the Node stays down, whichever process says it.
+    pub fn stranded(case: &Case, at: Timestamp) -> Self {
+        let node = &case.node;
+        let instance = node.identity.instance().map(|instance| format!(", on instance {}", instance.id));
+        let message = format!("Its workload waits for a person{}. {}", instance.unwrap_or_default(), way_out(case, at));
+        Self {
+            node: node.name.clone(),
+            uid: node.uid.clone(),
+            at,
+            reason: "NodeStranded",
+            warning: true,
+            message: excerpt(&message, LONGEST_MESSAGE),
+            identity: Some(format!("stranded {} {}", node.uid, node.since)),
+        }
     }
 
     pub fn doubt(change: &Change) -> String {

@@ -29,12 +29,13 @@ impl Notification {
         json!({"default": for_chat.to_string(), "email": text, "sms": subject}).to_string()
     }
 
-    /// `None` if nothing was changed.
+    /// `None` if nothing was changed, and no Node has become stranded.
     pub fn about(report: &Report, server: &str) -> Option<Self> {
         let changed: Vec<_> =
             report.nodes.iter().filter(|node| !node.actions.is_empty() || node.unconfirmed.is_some()).collect();
         let (in_doubt, sure): (Vec<&NodeReport>, Vec<_>) = changed.iter().partition(|node| node.actions.is_empty());
         let others = sure.iter().filter(|node| !node.actions.iter().any(|done| ["release", "delete"].contains(done)));
+        let stranded: Vec<_> = report.nodes.iter().filter(|node| node.is_newly_stranded).collect();
         let totals = [
             ("deleted", report.deleted),
             ("released", report.released),
@@ -45,15 +46,22 @@ impl Notification {
             .iter()
             .filter(|(_, nodes)| *nodes > 0)
             .map(|(done, nodes)| format!("{done} {}", count(*nodes, "Node")));
-        let subject = format!("ec2-node-reaper {}", totals.collect::<Vec<_>>().join(", "));
+        let found = (!stranded.is_empty()).then(|| format!("found {} stranded", count(stranded.len(), "Node")));
+        let subject = format!("ec2-node-reaper {}", found.into_iter().chain(totals).collect::<Vec<_>>().join(", "));
+        // SNS refuses a subject of 100 characters.
+        let subject = excerpt(&subject, 96);
         let mut text = format!("Cluster {}\n\n", printable(server));
+        let page = |node: &&NodeReport| {
+            format!("{} is stranded. {}", node.name, node.way_out.as_ref().map(ToString::to_string).unwrap_or_default())
+        };
+        fill(&mut text, stranded.iter().map(page), LONGEST_TEXT / 2);
         let follow_ups = report.follow_ups.iter().map(|task| format!("Follow up on {}. {task}", task.node));
-        fill(&mut text, follow_ups, LONGEST_TEXT / 2);
+        fill(&mut text, follow_ups, LONGEST_TEXT * 2 / 3);
         // A deleted claim is the one change that cannot be undone, so those Nodes come first.
         let (with_claims, rest): (Vec<&NodeReport>, Vec<_>) =
             changed.iter().partition(|node| node.actions.contains(&"delete-claim"));
         fill(&mut text, Vec::from_iter(with_claims.into_iter().chain(rest).map(entry)).into_iter(), LONGEST_TEXT);
-        (!changed.is_empty()).then_some(Self { subject, text })
+        (!changed.is_empty() || !stranded.is_empty()).then_some(Self { subject, text })
     }
 }
 

@@ -10,7 +10,7 @@ pub use selector::{Selector, is_dns_name};
 
 use crate::decide::{Policy, ReleaseMode, Stopped};
 use crate::failure::{Failure, Kind};
-use crate::model::Topic;
+use crate::model::{Tag, Topic};
 use crate::text::excerpt;
 
 pub const KUBECONFIG: &str = "KUBECONFIG";
@@ -28,8 +28,9 @@ pub const EVICT: &str = "REAPER_EVICT";
 pub const LOCAL_VOLUMES: &str = "REAPER_LOCAL_VOLUMES";
 pub const ADOPT: &str = "REAPER_ADOPT";
 pub const VPC: &str = "REAPER_VPC";
+pub const CLUSTER_TAG: &str = "REAPER_CLUSTER_TAG";
 
-pub const NAMES: [&str; 14] = [
+pub const NAMES: [&str; 15] = [
     KUBECONFIG_SECRET,
     KUBECONFIG_PARAMETER,
     GRACE,
@@ -44,6 +45,7 @@ pub const NAMES: [&str; 14] = [
     ADOPT,
     VPC,
     NOTIFY_TOPIC,
+    CLUSTER_TAG,
 ];
 
 const LONGEST_DURATION: SignedDuration = SignedDuration::from_hours(720);
@@ -67,6 +69,7 @@ pub struct Settings {
     pub local_volumes: bool,
     pub adopt: bool,
     pub vpcs: Vec<String>,
+    pub cluster_tag: Option<Tag>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,6 +106,11 @@ impl Settings {
             local_volumes: env.flag(LOCAL_VOLUMES)?,
             adopt: env.flag(ADOPT)?,
             vpcs: env.parse(VPC, &vpc_forms, vpc_ids)?.unwrap_or_default(),
+            cluster_tag: env.parse(
+                CLUSTER_TAG,
+                "an EC2 tag as KEY or KEY=VALUE, such as kubernetes.io/cluster/prod",
+                Tag::parse,
+            )?,
         })
     }
 }

@@ -75,8 +75,11 @@ impl Cluster for Network {
         })
     }
 
-    async fn record(&self, _: &Notice, deadline: Deadline) -> Result<(), Failure> {
-        self.call("event", deadline, |_| ()).await
+    async fn record(&self, notice: &Notice, deadline: Deadline) -> Result<bool, Failure> {
+        self.call("event", deadline, |mut world| {
+            notice.identity.clone().is_none_or(|identity| world.events.insert(identity))
+        })
+        .await
     }
 
     async fn check_rights(&self, deadline: Deadline) -> Result<(), Failure> {

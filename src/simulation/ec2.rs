@@ -15,7 +15,7 @@ use crate::failure::Failure;
 use crate::fixtures::region;
 use crate::model::{Change, Details, Evidence, Instance, Region, StopCause};
 use crate::net::Deadline;
-use crate::reaper::{Cloud, Written};
+use crate::reaper::{Cloud, Search, Written};
 
 impl Cloud for Network {
     fn home(&self) -> Option<Region> {
@@ -57,6 +57,10 @@ impl Cloud for Network {
         stopped.await.map_or_else(Written::Refused, |()| Written::AppliedElsewhere)
     }
 
+    async fn tagged(&self, _: &Region, _: &Search<'_>, _: Deadline) -> Result<Vec<Details>, Failure> {
+        panic!("no cluster tag is set")
+    }
+
     async fn holders(
         &self,
         region: &Region,
@@ -91,7 +95,9 @@ impl Network {
                 ipv6_addresses: machine.ipv6(),
                 vpc: Some(machine.vpc.into()),
                 launched: Some(machine.launched),
+                started: Some(machine.launched),
                 instance_type: None,
+                group: None,
             })),
         }
     }

@@ -152,6 +152,9 @@ impl Fleet {
             |kind| !is_the_function && matches!(kind, Kind::Refused | Kind::KubernetesConflict | Kind::InvalidArgument);
         let report = Report::new(&outcome, &self.settings);
         oracle::judge_report(&mut world, &process.run(), &report);
+        if is_a_sweep {
+            oracle::judge_pages(&mut world, &process.run(), &report);
+        }
         let unexplained = report.errors.iter().filter(|failure| process.had_no_fault() && !is_a_refusal(failure.kind));
         world.violations.extend(unexplained.map(|failure| format!("a run failed with no fault: {failure}")));
         Some(outcome)

@@ -186,6 +186,7 @@ fn no_live_node_is_harmed_and_every_dead_one_goes_in_time() {
         "label shared",
         "follow-up",
         "unconfirmed",
+        "page",
         "conflict",
         "kill",
         "overlap",

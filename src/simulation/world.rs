@@ -1,6 +1,6 @@
 //! The truth in a simulation: machines, their Nodes, and what the kubelets and controllers do to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -48,6 +48,7 @@ pub struct Record {
     /// A pod tolerates every taint, so only the Node's delete frees its volume.
     pub volumes_stick: bool,
     pub marked_at: Timestamp,
+    pub changed_at: Timestamp,
     pub pods: Vec<Object>,
     /// When it got the last of its labels.
     pub labelled_at: Timestamp,
@@ -64,6 +65,8 @@ pub struct World {
     pub machines: Vec<Machine>,
     pub nodes: BTreeMap<String, Record>,
     pub volumes: Vec<LocalVolume>,
+    /// The identities of the Events that can be made only once.
+    pub events: BTreeSet<String>,
     /// `Timestamp::MAX` while the controller manager is down.
     pub controllers_since: Timestamp,
     pub failure_rate: f64,
@@ -109,6 +112,7 @@ impl World {
             machines,
             nodes,
             volumes: Vec::new(),
+            events: BTreeSet::new(),
             controllers_since: Timestamp::MIN,
             failure_rate: 0.0,
             kill_rate: 0.0,
@@ -174,6 +178,7 @@ impl World {
                 evicting_since: None,
                 volumes_stick: false,
                 marked_at: now,
+                changed_at: now,
                 pods: Vec::new(),
                 labelled_at: now,
             };
@@ -202,7 +207,8 @@ impl World {
     pub fn touch(&mut self, name: &str) {
         self.version += 1;
         let now = self.now();
-        let Record { node, evicting_since, volumes_stick, .. } = self.nodes.get_mut(name).unwrap();
+        let Record { node, evicting_since, volumes_stick, changed_at, .. } = self.nodes.get_mut(name).unwrap();
+        *changed_at = now;
         node.resource_version = self.version.to_string();
         node.taints.retain(|taint| taint.key != keys::UNREACHABLE);
         let unreachable =

@@ -31,6 +31,7 @@ SCENARIOS = [
         "evict": True,
         "local_volumes": True,
         "notify_topic": TOPIC + "changes",
+        "cluster_tag": "Cluster=prod",
         "event_delivery": "queue",
         "queue_concurrency": 2,
         "paused": True,

@@ -33,6 +33,7 @@ fn snapshot(name: &str, ran: Ran) {
         (r"UID: +\w+", "UID:        [uid]"),
         (r"uid \w{32}", "uid [uid]"),
         (r"Cluster 127.0.0.1:\d+", "Cluster 127.0.0.1:[port]"),
+        (r"cluster at 127.0.0.1:\d+", "cluster at 127.0.0.1:[port]"),
         (r"renewed \w+ ago", "renewed [age] ago"),
         (r"(?m)^\d+s +", "[age] "),
         (r"in (1m\d+s|2m)", "in [2m]"),
@@ -66,15 +67,16 @@ fn plan_writes_nothing_and_the_readme_shows_its_real_output() {
 #[test]
 fn plan_as_json_is_the_report_of_a_dry_run_in_lambda() {
     let world = troubled_world().with("REAPER_DRY_RUN", "true");
-    let reports =
-        [world.cli("plan -o json").exits(0).json(), world.function().sweep().ok().clone()].map(|mut report| {
+    let reports = [world.cli("plan -o json --region us-east-1").exits(0).json(), world.function().sweep().ok().clone()]
+        .map(|mut report| {
             (report["started"], report["seconds"]) = (json!("[time]"), json!(0));
+            (report["cluster"], report["version"]) = (json!("[server]"), json!("[version]"));
             for node in report["nodes"].as_array_mut().unwrap() {
                 for field in ["uid", "not_ready_seconds", "due"] {
                     node.get_mut(field).into_iter().for_each(|value| *value = json!(format!("[{field}]")));
                 }
             }
-            format!("{report:#}")
+            format!("{report:#}").replace(" --function reaper", "")
         });
     assert_eq!(reports[0], reports[1]);
     insta::assert_snapshot!("report", reports[0]);
@@ -239,7 +241,8 @@ fn colour_needs_a_terminal_and_no_no_color() {
         Ran::of(pty.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", &BINARY, "plan"]), "").stdout
     };
     assert_contains(&on_a_terminal(""), "\x1b[31mdelete\x1b[0m");
-    assert_eq!(on_a_terminal("1").replace('\r', ""), world.cli("plan").stdout);
+    let Ran { stdout, stderr, .. } = world.cli("plan");
+    assert_eq!(on_a_terminal("1").replace('\r', ""), stderr + &stdout);
 }
 
 #[test]

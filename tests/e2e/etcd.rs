@@ -12,15 +12,21 @@ fn a_dead_member_goes_and_a_replacement_joins_and_every_doubt_is_refused() {
     };
     let command = format!("etcd-prune {}", etcd.flags());
     let prune = |flags: &str| world.cli(&format!("{command} {flags}"));
-    let refused = |why| assert_contains(&prune("--yes").exits(1).stdout, why);
+    let refused = |why: &str| assert_contains(&prune("--yes").exits(1).stdout, why);
     (1..=3).for_each(launch);
     assert_contains(&prune("--yes").exits(0).stdout, "Nothing to do");
 
-    for (options, why) in [("--learner", "it is a learner"), ("", "it has not started yet")] {
-        let id = etcd.add(9, options);
-        refused(why);
-        etcd.etcdctl(&format!("member remove {id}"));
-    }
+    let id = etcd.add(9, "");
+    refused("it has not started yet");
+    refused(&format!("run `etcdctl member remove {id}`"));
+    etcd.etcdctl(&format!("member remove {id}"));
+
+    launch(9);
+    etcd.add(9, "--learner");
+    refused("holds its address, and is running");
+    world.ec2.set(&instance_id(9), "terminated");
+    assert_contains(&prune("--yes").exits(0).stdout, " removed");
+    assert!(!etcd.etcdctl("member list").contains("127.0.0.9"));
 
     // From here, a member that is cut off looks just like this one.
     etcd.kill(3);
@@ -31,7 +37,7 @@ fn a_dead_member_goes_and_a_replacement_joins_and_every_doubt_is_refused() {
     refused("it has the Node server-3");
     world.clear();
     world.ec2.hook(|_| Some(Reply::new(200, ec2_page(&[], ""))));
-    refused("check --profile");
+    refused("Check --profile");
     world.ec2.hook(|_| None);
     assert_contains(&prune("--yes --dry-run").exits(0).stdout, "(server-3) would be removed");
     assert_contains(&prune("").exits(3).stderr, "(context default), AWS region us-east-1");

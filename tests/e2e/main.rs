@@ -1,6 +1,7 @@
 //! The built binary against a real API server and moto, as the ServiceAccount of infra/.
 
 mod adoption;
+mod advice;
 mod books;
 mod claims;
 mod cli;
@@ -18,17 +19,21 @@ mod machine;
 mod metrics;
 mod new_user;
 mod operating;
+mod paging;
 mod policy;
 mod prune;
 mod races;
 mod reaping;
 mod regions;
+mod releasing;
 mod seams;
 mod secrecy;
+mod sign_in;
 mod stress;
 #[path = "../support/mod.rs"]
 mod support;
 mod template;
+mod unjoined;
 mod witness;
 mod workloads;
 mod world;

@@ -34,6 +34,7 @@ fn a_new_user_gets_from_a_stock_k3s_cluster_to_a_reaped_node() {
     let filters = vec![
         (r"i-[0-9a-f]{17}", "i-[instance id    ]"),
         (concat!("ec2-node-reaper ", env!("CARGO_PKG_VERSION")), "ec2-node-reaper [version]"),
+        (r"vpc-[0-9a-f]+", "[vpc]"),
         (r"localhost:\d+", "localhost:[port]"),
         (r"reaper/[0-9a-f]+", "[name]"),
     ];

@@ -80,19 +80,33 @@ fn only_a_disposable_claim_that_is_pinned_to_the_terminated_node_alone_goes_with
 }
 
 #[test]
-fn only_a_kubeadm_server_leaves_a_follow_up_for_its_etcd_member() {
+fn each_distribution_is_told_by_its_node_and_gets_its_own_follow_up() {
     let (world, instance) = (World::new(), MOTO.launch_terminated());
     let server = |name, version| {
         let node = NodeSpec::dead(name, &instance).label("node-role.kubernetes.io/control-plane", "");
         node.set("status.nodeInfo.kubeletVersion", json!(version))
     };
     world.add(&[server("kubeadm", "v1.34.3"), server("k3s", "v1.34.3+k3s1"), server("rke2", "v1.34.3+rke2r1")]);
+    let worker = |name| NodeSpec::dead(name, &instance).at("10.0.77.1");
+    world.add(&[
+        server("k0s", "v1.34.3+k0s").at("10.0.77.2"),
+        server("talos", "v1.34.3").set("status.nodeInfo.osImage", json!("Talos (v1.11.2)")),
+        worker("microk8s").label("node.kubernetes.io/microk8s-controlplane", "microk8s-controlplane"),
+        worker("longhorn").annotation("csi.volume.kubernetes.io/nodeid", r#"{"driver.longhorn.io":"longhorn"}"#),
+    ]);
     let run = world.function().invoke(terminated_event(&instance));
-    let follow_up = &run.ok()["follow_ups"][0];
+    let commands = run.ok()["follow_ups"].as_array().unwrap().iter().map(|task| task["command"].as_str().unwrap());
     assert_eq!(
-        (run.metric("FollowUps"), &follow_up["node"], &follow_up["command"]),
-        (json!(1), &json!("kubeadm"), &json!("ec2-node-reaper etcd-prune"))
+        Vec::from_iter(commands.map(|command| command.rsplit("&& ").next().unwrap())),
+        [
+            "k0s etcd leave --peer-address 10.0.77.2",
+            "ec2-node-reaper etcd-prune",
+            "kubectl -n longhorn-system delete nodes.longhorn.io longhorn",
+            "microk8s remove-node 10.0.77.1 --force",
+            "talosctl etcd members"
+        ]
     );
+    assert_eq!(run.metric("FollowUps"), 5);
 }
 
 pub fn reported_pods<'a>(report: &'a Value, name: &str) -> &'a [Value] {

@@ -4,7 +4,8 @@
     python3 tests/support/tools.py kubernetes
 
 A set is a file in pins/: NAME.txt lists PyPI requirements, NAME.conda lists
-conda-forge packages. The cache is $XDG_CACHE_HOME/ec2-node-reaper.
+conda-forge packages, and NAME.apt lists the names that one Debian package has had, the
+newest first. The cache is $XDG_CACHE_HOME/ec2-node-reaper.
 """
 
 from __future__ import annotations
@@ -45,6 +46,22 @@ def install_from_conda_forge(pins: Path, prefix: Path) -> None:
     shutil.rmtree(downloads, ignore_errors=True)
 
 
+def unpack_from_apt(pins: Path, prefix: Path) -> None:
+    """With package lists of its own, so that it needs no root and changes nothing on the machine."""
+    state = prefix / "apt"
+    (state / "partial").mkdir(parents=True)
+    options = ["-o", f"Dir::State::Lists={state}", "-o", f"Dir::Cache={state}"]
+    options += ["-o", "APT::Sandbox::User=", "-qq"]
+    run("apt-get", *options, "update")
+    known = subprocess.check_output(["apt-cache", *options, "pkgnames"], text=True).split()
+    names = pins.read_text().split()
+    name = next((name for name in names if name in known), names[0])
+    subprocess.run(["apt-get", *options, "download", name], check=True, cwd=state)
+    run("dpkg-deb", "--extract", next(state.glob("*.deb")), prefix)
+    (prefix / "bin").symlink_to("usr/bin")
+    shutil.rmtree(state)
+
+
 def ensure(name: str) -> Path:
     """Return the bin folder of the set, installing it first if its pins are new."""
     pins = next(PINS.glob(f"{name}.*"), None)
@@ -62,6 +79,8 @@ def ensure(name: str) -> Path:
             shutil.rmtree(prefix, ignore_errors=True)
             if pins.suffix == ".conda":
                 install_from_conda_forge(pins, prefix)
+            elif pins.suffix == ".apt":
+                unpack_from_apt(pins, prefix)
             else:
                 install_from_pypi(pins, prefix)
             complete.touch()
@@ -76,7 +95,7 @@ def main() -> None:
     except subprocess.CalledProcessError:
         sys.exit(
             f"Could not install {sys.argv[1]}; the cause is above. It needs access to PyPI "
-            "and conda-forge, and Python's venv module (on Debian: python3-venv)."
+            "and conda-forge, to apt for promtool, and Python's venv module (python3-venv)."
         )
     except KeyboardInterrupt:
         sys.exit(130)

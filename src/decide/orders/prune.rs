@@ -14,7 +14,7 @@ use crate::model::{Change, Evidence, Identity, Node};
 
 pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
     let node = facts.node;
-    if let Some(why) = exclusion(node) {
+    if let Some(why) = exclusion_from_prune(node) {
         return Ok(left_out(Reason::Ordered, why));
     }
     if let Some(doubt) = address_doubt(facts)? {
@@ -54,7 +54,7 @@ fn left_out(reason: Reason, why: &'static str) -> Ruling {
     Ruling::from(reason).refusing(why)
 }
 
-fn exclusion(node: &Node) -> Option<&'static str> {
+pub fn exclusion_from_prune(node: &Node) -> Option<&'static str> {
     let is_managed = node.identity.instance().is_some() && !node.identity.lacks_annotation();
     let rows = [
         (node.is_ready(), "it is Ready"),

@@ -40,7 +40,7 @@ pub fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling, Need> 
         return Ok(delete);
     }
     let downfall = downfall(facts);
-    let hold = if downfall.is_wide { LONG_HOLD } else { SHORT_HOLD };
+    let hold = hold(facts);
     if facts.node.volumes_attached > 0 && may_release(facts) {
         // Unless the release is made, no volume will detach.
         return Ok(wait(later(facts.now, hold)).making(Change::Release).again(Again::NotInThisRun));
@@ -75,6 +75,15 @@ pub fn while_finalizing(node: &Node, ruling: Ruling) -> Ruling {
         _ => true,
     });
     Ruling { verdict: Verdict { reason: Reason::Finalizing, again, ..verdict }, change, ..ruling }
+}
+
+fn hold(facts: &Facts) -> SignedDuration {
+    if downfall(facts).is_wide { LONG_HOLD } else { SHORT_HOLD }
+}
+
+/// By when a released Node's volumes should have detached.
+pub fn hold_end(facts: &Facts) -> Option<Timestamp> {
+    holds_volumes_since(facts).map(|released| later(released, hold(facts)))
 }
 
 fn holds_volumes_since(facts: &Facts) -> Option<Timestamp> {

@@ -15,3 +15,4 @@ pub mod ready;
 pub mod restore;
 mod speaker;
 pub mod stopped;
+pub mod unjoined;

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::heartbeat::SLOWEST_CLOCK;
 use crate::decide::facts::{Facts, Reading};
-use crate::model::{Details, Lease, Pulse, Readiness, Source, later};
+use crate::model::{Details, Lease, Node, Pulse, Readiness, Source, later};
 
 /// For the difference between EC2's clock and the cluster's.
 const CLOCK_MARGIN: SignedDuration = SignedDuration::from_mins(1);
@@ -30,6 +30,11 @@ pub fn can_have_spoken<'a>(facts: &Facts<'a>, live: &Details, burden: Burden) ->
             && pulse.latest.fact < Lease::Renewed(launched);
         !came_after_an_adopted_one && launched <= later(last_heartbeat(facts, pulse, burden), CLOCK_MARGIN)
     }))
+}
+
+/// The same without the Lease, for a report: only a turn to Unknown rules an instance out.
+pub fn may_have_spoken(node: &Node, live: &Details) -> bool {
+    node.ready != Readiness::Unknown || live.launched.is_none_or(|launched| launched <= later(node.since, CLOCK_MARGIN))
 }
 
 /// The Lease is on the kubelet's clock and `Unknown` on the control plane's, so the later one counts.

@@ -1,12 +1,13 @@
 //! The Node of a stopped instance. It can come back, so it is at most released.
 
 use super::hold::may_release;
+use super::machine::gap;
 use super::network::is_an_overlay;
 use crate::decide::facts::{Facts, Need};
 use crate::decide::policy::Stopped;
 use crate::decide::reason::Gap;
 use crate::failure::Failure;
-use crate::model::{Details, Source, State, StopCause};
+use crate::model::{Details, Evidence, Readiness, Source, State, StopCause};
 
 /// A hibernated machine resumes its old processes, so only a stop that wiped memory counts.
 pub fn is_to_be_released(facts: &Facts, live: &Details) -> bool {
@@ -28,4 +29,12 @@ pub fn unexcused(facts: &Facts, gap: Option<Gap>) -> Result<Result<Option<Gap>, 
         }
         _ => Ok(gap),
     })
+}
+
+/// Why `release` would not take a silent Node's live instance for its own.
+pub fn gap_for_release(facts: &Facts) -> Result<Option<Gap>, Need> {
+    let is_silent = facts.node.ready == Readiness::Unknown && facts.node.has_an_address();
+    let Some(live) = facts.last_heard().and_then(Evidence::alive).filter(|_| is_silent) else { return Ok(None) };
+    let gap = gap(facts, live)?.unwrap_or_default();
+    Ok(if live.state == State::Stopped { unexcused(facts, gap)?.unwrap_or_default() } else { gap })
 }

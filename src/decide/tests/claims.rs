@@ -6,10 +6,10 @@ use jiff::SignedDuration;
 
 use super::eviction::object;
 use super::scene::*;
-use crate::decide::{ClaimFate, Consent, Known, Order, Question, Removed, Step, Wish, claims_of};
+use crate::decide::{ClaimFate, Consent, Known, Order, Question, Removed, Review, Step, Wish};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, settings};
-use crate::model::{Change, Claim, Labels, Object, Pin, Source, Volume};
+use crate::model::{Change, Claim, Distribution, Labels, Object, Pin, Source, Volume};
 use crate::report::left_by;
 
 fn pin(key: &str, value: &str) -> Pin {
@@ -100,7 +100,8 @@ fn a_failure_that_may_pass_holds_the_node_for_ten_minutes_and_a_refusal_not_at_a
         let mut known = scene.known(NOW);
         known.tried_to_remove("node-0", &Change::DeleteClaims(vec![claim()]), fate, NOW);
         let decision = scene.decide_from(&mut known, NOW);
-        let claims = claims_of("node-0", &scene.brief(), &known, &settings(&scene.settings).policy(), NOW).unwrap();
+        let claims =
+            Review::of("node-0", &known, &settings(&scene.settings).policy(), NOW).claims(&scene.brief()).unwrap();
         (
             decision.summary(),
             decision.warrant.map_or(0, |warrant| left_by(&warrant).len()),
@@ -193,7 +194,21 @@ fn claims_go_in_rounds_and_a_bad_one_holds_up_no_other() {
 }
 
 #[test]
-fn a_kubeadm_server_leaves_its_etcd_member() {
-    assert_eq!(outcome(terminated().with(|n| n.leaves_etcd_member = true)), "delete, ec2-node-reaper etcd-prune");
-    assert_eq!(outcome(terminated().with(|n| (n.leaves_etcd_member, n.since) = (true, ago(5)))), "release");
+fn each_distribution_s_server_and_longhorn_leave_their_own_follow_up() {
+    let server = |distribution| {
+        terminated().with(|n| (n.control_plane, n.distribution, n.addresses) = (true, distribution, vec![ADDRESS]))
+    };
+    for (distribution, left) in [
+        (Distribution::Kubeadm, "delete, ec2-node-reaper etcd-prune"),
+        (Distribution::K3s, "delete"),
+        (Distribution::Rke2, "delete"),
+        (Distribution::K0s, "delete, k0s etcd leave --peer-address 10.0.0.7"),
+        (Distribution::Talos, "delete, talosctl etcd members"),
+        (Distribution::MicroK8s, "delete, microk8s remove-node 10.0.0.7 --force"),
+    ] {
+        assert_eq!(outcome(server(distribution)), left);
+        assert_eq!(outcome(server(distribution).with(|n| n.control_plane = false)), "delete");
+        assert_eq!(outcome(server(distribution).with(|n| n.since = ago(5))), "release");
+    }
+    assert!(outcome(terminated().with(|n| n.has_longhorn = true)).ends_with("delete nodes.longhorn.io node-0"));
 }

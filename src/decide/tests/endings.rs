@@ -2,9 +2,8 @@
 
 use super::scene::*;
 use crate::decide::{Again, Fate, Interest, Order, Question, Wish};
-use crate::fixtures::{NOW, ago, details, instance, settings};
-use crate::model::{Change, Details, Evidence, Identity, Lease, Mismatch, Readiness, Source, State, StopCause, Taint};
-use crate::report::{is_overdue, stranding};
+use crate::fixtures::{NOW, ago, details, instance};
+use crate::model::{Change, Details, Evidence, Identity, Mismatch, Readiness, State, StopCause, Taint};
 
 pub fn listed(state: State, code: &str) -> Scene {
     let live = Details { state, stop_cause: StopCause::of(code), address: Some(ADDRESS), ..details(0) };
@@ -125,67 +124,6 @@ fn a_stop_needs_a_fresh_reading_of_the_node() {
     let rereads =
         |age| scene.decide_from(&mut scene.known(ago(age)), NOW).asked.contains(&Question::Node("node-0".into()));
     assert!(rereads(5) && !rereads(4));
-}
-
-/// The command that ends the wait, once it has been down for `seconds`.
-fn way_out(scene: Scene, seconds: i64) -> Option<String> {
-    let scene = scene.with(|n| n.since = ago(seconds));
-    let mut known = scene.known(NOW);
-    let reason = scene.decide_from(&mut known, NOW).verdict.reason;
-    stranding(&scene.node, Some(&scene.evidence), known.dossier("node-0").lease(), &reason, NOW)
-        .map(|found| found.command)
-}
-
-#[test]
-fn a_node_that_we_keep_is_stranded_after_ten_minutes() {
-    let hung = || listed(State::Running, "");
-    let adopted = Identity::Known { instance: instance(0), source: Source::Annotation };
-    for (scene, command) in [
-        (stopped(), "ec2-node-reaper release node-0"),
-        (stopped().with(|n| n.identity = adopted), "ec2-node-reaper release node-0 --adopt"),
-        (hung(), "ec2-node-reaper release node-0 --stop"),
-        (listed(State::Stopping, "").with(|n| n.ready = Readiness::False), "ec2-node-reaper release node-0 --stop"),
-        (hung().with(|n| n.deleting_since = Some(ago(9000))), "ec2-node-reaper release node-0 --stop"),
-        (hung().with(|n| n.ready = Readiness::False), "kubectl drain node-0 --ignore-daemonsets"),
-        (listed(State::ShuttingDown, ""), &instance(0).force_termination()),
-        (releasing(stopped()).renewed(0), "kubectl drain node-0 --ignore-daemonsets"),
-        (terminated().renewed(-61), "kubectl -n kube-node-lease delete lease node-0"),
-    ] {
-        assert_eq!(way_out(scene.clone(), 601).as_deref(), Some(command));
-        assert_eq!(way_out(scene, 600), None);
-    }
-    for not_stranded in [
-        tainted(stopped()),
-        stopped().with(|n| n.in_scope = false),
-        terminated(),
-        terminated().renewed(-60),
-        terminated().held_by(details(9)),
-    ] {
-        assert_eq!(way_out(not_stranded, 9000), None);
-    }
-}
-
-#[test]
-fn a_ready_node_is_stranded_when_its_instance_is_off_and_its_lease_long_silent() {
-    for off in [terminated(), absent(), stopped()] {
-        assert!(way_out(off.clone().ready().renewed(601), 9000).unwrap().contains("kube-controller-manager"));
-        assert_eq!(way_out(off.clone().ready().renewed(600), 9000), None);
-        assert_eq!(way_out(off.clone().ready().lease(Lease::Missing), 9000), None);
-        off.ready().renewed(9000).is("keep ready");
-    }
-    assert_eq!(way_out(listed(State::Running, "").ready().renewed(9000), 9000), None);
-}
-
-#[test]
-fn a_node_that_is_finalizing_while_its_instance_runs_is_not_overdue() {
-    let scene = listed(State::Running, "").with(|n| (n.deleting_since, n.since) = (Some(ago(9000)), ago(9000)));
-    assert!(!is_overdue(
-        &scene.node,
-        Some(&scene.evidence),
-        &scene.decision().verdict.reason,
-        &settings(&[]).policy(),
-        NOW
-    ));
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn verdict(edit: fn(&mut EtcdFacts)) -> Result<u64, String> {
     let members = vec![member(7, Health::Silent), member(2, Health::Healthy), member(3, Health::Healthy)];
     let mut facts = EtcdFacts { members, nodes: vec![node(1)], holders: vec![holder(2), holder(3)] };
     edit(&mut facts);
-    facts.removal(&facts.members[0]).map(|removal| removal.member())
+    facts.removal(&facts.members[0]).map(|removal| removal.member()).map_err(|it| format!("{}. {}", it.why, it.way_out))
 }
 
 #[test]
@@ -26,7 +26,10 @@ fn a_member_goes_only_when_no_doubt_is_left() {
     assert_eq!(verdict(|_| ()), Ok(7));
     let refused = |why, edit| assert!(verdict(edit).unwrap_err().contains(why), "{why}");
     refused("it answers", |facts| facts.members[0].health = Health::Unhealthy);
-    refused("learner", |facts| facts.members[0].is_learner = true);
+    refused("may be frozen", |facts| facts.members[0].health = Health::Frozen);
+    assert_eq!(verdict(|facts| facts.members[0].is_learner = true), Ok(7));
+    assert_eq!(verdict(|facts| (facts.members[0].is_learner, facts.members[0].name) = (true, String::new())), Ok(7));
+    refused("holds its address", |facts| (facts.members[0].is_learner, facts.holders[0]) = (true, holder(7)));
     refused("not started", |facts| facts.members[0].name.clear());
     refused("no IPv4", |facts| facts.members[0].peer_urls.push("https://server-7:2380".into()));
     refused("has the Node", |facts| facts.nodes.push(Node { name: "server-7".into(), ..node(2) }));

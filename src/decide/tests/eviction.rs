@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::scene::*;
-use crate::decide::{Again, Answer, Consent, Known, Question, Removed, Step, shortfall_of};
+use crate::decide::{Again, Answer, Consent, Known, Question, Removed, Review, Step};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, instance, settings};
 use crate::model::{Change, Object, Pod, Taint, keys};
@@ -90,7 +90,9 @@ fn turn(scene: &Scene, known: &mut Known, at: i64, removed: Removed) -> (String,
 
 fn left(scene: &Scene, known: &Known) -> Option<(usize, bool)> {
     let policy = settings(&scene.settings).policy();
-    shortfall_of("node-0", &scene.brief(), known, &policy, NOW).map(|left| (left.pods.len(), left.cause.is_some()))
+    Review::of("node-0", known, &policy, NOW)
+        .shortfall(&scene.brief())
+        .map(|left| (left.pods.len(), left.cause.is_some()))
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `next`, with each of its questions answered on the spot.
 
 mod adoption;
+mod attention;
 mod claims;
 mod consent;
 mod endings;
@@ -14,5 +15,6 @@ mod prune;
 mod regions;
 mod rows;
 mod scene;
+mod unjoined;
 mod witness;
 mod words;

@@ -10,7 +10,8 @@ use crate::fixtures::{NOW, ago, details, node, region, settings};
 use crate::model::{
     Change, Claim, Details, Evidence, Identity, Instance, Lease, Node, Object, Pod, Readiness, Seen, Source, Volume,
 };
-use crate::report::explain;
+use crate::reaper::closed;
+use crate::report::{Case, explain};
 
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 7);
 
@@ -265,6 +266,13 @@ impl Scene {
             known.resume(&self.node.name, Timestamp::MIN);
         }
         self.decide_from(&mut known, NOW)
+    }
+
+    /// As a run would report it.
+    pub fn case(&self) -> Case {
+        let mut known = self.known(NOW);
+        let verdict = self.decide_from(&mut known, NOW).verdict;
+        closed(self.node.name.clone(), self.brief(), verdict, &known, &settings(&self.settings).policy(), NOW)
     }
 
     pub fn change(&self) -> Option<Change> {

@@ -4,7 +4,7 @@ use super::hold::released;
 use super::scene::*;
 use crate::fixtures::{NOW, ago};
 use crate::model::Identity;
-use crate::report::{FollowUp, Stranding, outlook};
+use crate::report::outlook;
 
 fn unmanaged(identity: Identity) -> Scene {
     terminated().with(|n| (n.identity, n.addresses) = (identity, vec![ADDRESS]))
@@ -28,17 +28,10 @@ fn the_outlook_gives_only_advice_that_can_work() {
         (stock().ready().with(|n| n.system_uuid.clear()), "no systemUUID"),
         (unmanaged(Identity::AdoptedElsewhere), "Add --function NAME"),
         (stock().ready(), "Adopt it with --adopt"),
-        (stock(), "`ec2-node-reaper prune`"),
+        (stock(), "it is pruned"),
         (terminated().with(|n| n.since = ago(100)), "In 20s"),
     ] {
         let outlook = outlook(&scene.decision().verdict.reason, &scene.node, NOW);
         assert!(outlook.contains(advice), "{outlook}");
     }
-}
-
-#[test]
-fn work_for_a_person_ends_with_its_command() {
-    assert_eq!(Stranding { why: "It hangs".into(), command: "mend".into() }.to_string(), "It hangs. Run `mend`.");
-    let follow_up = FollowUp { node: "a".into(), what: "A claim stays".into(), command: "mend".into(), claim: None };
-    assert_eq!(follow_up.to_string(), "A claim stays: `mend`.");
 }

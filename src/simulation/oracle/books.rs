@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::run::{Entry, Run};
+use crate::model::Readiness;
 use crate::report::{NodeReport, Report};
-use crate::simulation::world::World;
+use crate::simulation::machine::seconds;
+use crate::simulation::world::{Record, World};
 
 pub fn judge_report(world: &mut World, Run { books, .. }: &Run, report: &Report) {
     let (mut claimed, mut doubted) = (BTreeSet::new(), BTreeSet::new());
@@ -51,4 +53,24 @@ pub fn judge_report(world: &mut World, Run { books, .. }: &Run, report: &Report)
         faults.extend((!is_deleted && !is_named).then(|| format!("the claim {claim} is left in silence")));
     }
     world.violations.extend(faults);
+}
+
+/// After a sweep. A workload that has waited all through it, with nothing under way, must page.
+pub fn judge_pages(world: &mut World, Run { started, terms, .. }: &Run, report: &Report) {
+    let waits = |record: &&Record| {
+        let Record { node, evicting_since, .. } = record;
+        // Someone else's taint has no time on it, so its hold runs from the end of the grace.
+        let hold_is_over =
+            evicting_since.is_none_or(|since| *started > since.max(node.since + seconds(terms.grace)) + seconds(600));
+        let is_down = node.ready != Readiness::True && *started > node.since + seconds(600);
+        node.in_scope && is_down && node.volumes_attached > 0 && hold_is_over && record.changed_at < *started
+    };
+    let pages = |name: &str| {
+        report.nodes.iter().any(|node| node.name == name && (node.overdue || (node.stranded && node.way_out.is_some())))
+    };
+    let waiting = Vec::from_iter(world.nodes.values().filter(waits).map(|record| record.node.name.clone()));
+    for name in waiting.iter().filter(|_| report.saw_nodes) {
+        world.count("page");
+        world.violations.extend((!pages(name)).then(|| format!("the workload of {name} waits with no page")));
+    }
 }

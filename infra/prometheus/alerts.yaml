@@ -1,0 +1,44 @@
+# Prometheus alert rules that name the Node. They use kube-state-metrics alone, so they also fire when the function is dead.
+# This is a rule file for Prometheus, not a manifest: see docs/runbook.md#prometheus.
+groups:
+  - name: ec2-node-reaper
+    rules:
+      # Ready turns from False to Unknown without a break in this series.
+      - record: node:ec2_node_reaper_down
+        expr: >-
+          max by (cluster, node) (kube_node_status_condition{condition="Ready", status="true"}) == 0
+          unless on (cluster, node) kube_node_labels{label_ec2_node_reaper_skip="true"}
+
+      - alert: NodeStranded
+        expr: >-
+          node:ec2_node_reaper_down
+          and on (cluster, node) (
+            kube_volumeattachment_info
+            and on (cluster, volumeattachment) kube_volumeattachment_status_attached == 1
+          )
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: Node {{ $labels.node }} has been down for 10 minutes with volumes attached.
+          description: Its workload waits. Run `ec2-node-reaper explain {{ $labels.node }} --function STACK`.
+
+      - alert: NodeStaysDown
+        expr: node:ec2_node_reaper_down
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: Node {{ $labels.node }} has been down for 20 minutes, and is still there.
+          description: Run `ec2-node-reaper explain {{ $labels.node }} --function STACK`.
+
+      - alert: ReadyNodeStaysReleased
+        expr: >-
+          max by (cluster, node) (kube_node_status_condition{condition="Ready", status="true"}) == 1
+          and on (cluster, node) kube_node_spec_taint{key="node.kubernetes.io/out-of-service", value="ec2-node-reaper"}
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Node {{ $labels.node }} is Ready, and the reaper has not taken its taint off.
+          description: No pod can run there. Run `ec2-node-reaper sweep --function STACK`, and see why the function does not.

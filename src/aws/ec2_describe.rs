@@ -1,0 +1,121 @@
+//! One DescribeInstances call, through all its pages.
+
+use std::collections::BTreeSet;
+
+use super::client::{AwsError, Operation};
+use super::ec2_xml::{self, Listed};
+use super::service::Service;
+use super::{Aws, sigv4};
+use crate::model::{Details, Instance, InstanceId, Region, State, StopCause};
+use crate::net::Deadline;
+use crate::text::excerpt;
+
+const MOST_PAGES: usize = 100;
+pub const TOO_MANY: AwsError = AwsError::BadReply("a list of far more instances than were asked for");
+/// An account can hide the instances that an AWS service runs; they would look absent.
+const INCLUDE_MANAGED: &str = "IncludeManagedResources";
+
+pub type Parameters = Vec<(String, String)>;
+
+pub struct Describe<'a> {
+    pub region: &'a Region,
+    pub parameters: Parameters,
+    pub most_listed: usize,
+    pub keep: &'a dyn Fn(&Listed) -> bool,
+}
+
+impl Describe<'_> {
+    pub async fn send(&self, aws: &Aws, deadline: Deadline) -> Result<Vec<Entry>, AwsError> {
+        match self.all_pages(aws, true, deadline).await {
+            // A partition that does not know the parameter hides no instance either.
+            Err(error) if error.code() == "UnknownParameter" => self.all_pages(aws, false, deadline).await,
+            answer => answer,
+        }
+    }
+
+    /// Every page, or an error: a page can be empty and still have a successor.
+    async fn all_pages(&self, aws: &Aws, includes_managed: bool, deadline: Deadline) -> Result<Vec<Entry>, AwsError> {
+        let (mut listed, mut token, mut seen_tokens) = (Vec::new(), None::<String>, BTreeSet::new());
+        while seen_tokens.len() < MOST_PAGES && seen_tokens.insert(token.clone()) {
+            let pairs = [("Action", "DescribeInstances"), ("Version", "2016-11-15")]
+                .into_iter()
+                .chain(self.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+                .chain(includes_managed.then_some((INCLUDE_MANAGED, "true")))
+                .chain(token.as_deref().map(|token| ("NextToken", token)));
+            let call = Operation::form(Service::Ec2, self.region, sigv4::encode_sorted(pairs));
+            let page = aws.call(&call, parse_page, deadline).await?;
+            listed.extend(
+                page.instances
+                    .iter()
+                    .filter(|found| (self.keep)(found))
+                    .filter_map(|found| Entry::of(self.region, found)),
+            );
+            if listed.len() > self.most_listed {
+                return Err(TOO_MANY);
+            }
+            token = page.next_token;
+            if token.is_none() {
+                return Ok(listed);
+            }
+        }
+        Err(AwsError::BadReply("paged without end"))
+    }
+}
+
+fn parse_page(body: &[u8]) -> Result<ec2_xml::Page, AwsError> {
+    let well_formed =
+        |page: &ec2_xml::Page| page.instances.iter().all(|listed| InstanceId::parse(&listed.instance_id).is_some());
+    ec2_xml::page(body).filter(well_formed).ok_or(AwsError::BadReply("not a complete DescribeInstances response"))
+}
+
+/// A filter with no values is left out.
+pub fn filters(filters: &[(&str, &[String])], page_size: usize) -> Parameters {
+    let mut parameters = vec![("MaxResults".into(), page_size.to_string())];
+    for ((name, values), n) in filters.iter().filter(|(_, values)| !values.is_empty()).zip(1..) {
+        parameters.push((format!("Filter.{n}.Name"), name.to_string()));
+        parameters.extend(values.iter().zip(1..).map(|(value, m)| (format!("Filter.{n}.Value.{m}"), value.clone())));
+    }
+    parameters
+}
+
+/// All that is kept of an instance on a page.
+pub struct Entry {
+    pub id: InstanceId,
+    /// `None` for a terminated one.
+    pub alive: Option<Details>,
+}
+
+impl Entry {
+    /// A page with a malformed id never gets this far.
+    fn of(region: &Region, listed: &Listed) -> Option<Self> {
+        let id = InstanceId::parse(&listed.instance_id)?;
+        Some(Self {
+            alive: (listed.instance_state.name != "terminated").then(|| details(region, id.clone(), listed)),
+            id,
+        })
+    }
+}
+
+fn details(region: &Region, id: InstanceId, listed: &Listed) -> Details {
+    let short = |text: &Option<String>| text.as_deref().map(|text| excerpt(text, 64));
+    let zone = listed
+        .placement
+        .as_ref()
+        .and_then(|placement| placement.availability_zone.clone())
+        .filter(|zone| zone.len() < 64 && Region::of_zone(zone).as_ref() == Some(region));
+    let instance = Instance { region: region.clone(), zone, id };
+    Details {
+        instance,
+        state: State::named(excerpt(&listed.instance_state.name, 32)),
+        stop_cause: StopCause::of(
+            listed.state_reason.as_ref().and_then(|reason| reason.code.as_deref()).unwrap_or_default(),
+        ),
+        vpc: short(&listed.vpc_id),
+        launched: listed.first_launched(),
+        address: listed.private_ip_address.as_ref().and_then(|address| address.parse().ok()),
+        ipv6_addresses: listed.ipv6_addresses(),
+        started: listed.last_started(),
+        group: listed.tags().find(|(key, _)| *key == "aws:autoscaling:groupName").map(|(_, name)| excerpt(name, 255)),
+        instance_type: short(&listed.instance_type),
+    }
+}

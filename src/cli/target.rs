@@ -1,0 +1,60 @@
+//! Which cluster a command reads, and whether that is the function's.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::terminal::note;
+use crate::aws::invoke_function;
+use crate::failure::{Failure, Kind};
+use crate::function::Identity;
+use crate::kubernetes::Kubernetes;
+use crate::net::Deadline;
+use crate::reaper::Cluster;
+use crate::setup::Setup;
+use crate::text::excerpt;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Refuses only on a proven difference. A kubeconfig that cannot be used is left for the command to report.
+pub async fn announce(setup: &Setup, function: Option<&str>) -> Result<(), Failure> {
+    let cluster = setup.cluster();
+    let Ok(connection) = cluster.api.connection(Deadline::after(PATIENCE)).await else { return Ok(()) };
+    let ours = format!("{} (context {})", connection.server(), connection.context);
+    note(&format!("Reading the cluster at {ours}."));
+    let Some(function) = function else { return Ok(()) };
+    match other_cluster(setup, &cluster, function).await {
+        Ok(None) => Ok(()),
+        Ok(Some(theirs)) => Err(Failure::new(
+            Kind::Refused,
+            format!(
+                "The function {function} serves the cluster at {theirs}, and the one at {ours} has none of its Nodes"
+            ),
+            "Choose the function's cluster with --context or --kubeconfig, or add --function-kubeconfig",
+        )),
+        Err(why) => {
+            note(&format!("Could not check that this is the function's cluster: {why}."));
+            Ok(())
+        }
+    }
+}
+
+/// The function's server, if its cluster is another. Addresses prove nothing, since one cluster has many.
+async fn other_cluster(setup: &Setup, cluster: &Kubernetes, function: &str) -> Result<Option<String>, String> {
+    let aws = setup.loader.aws.as_ref().map_err(|failure| failure.kind.to_string())?;
+    let reply = invoke_function(aws, function, &json!({"action": "identify"}), Deadline::after(PATIENCE)).await?;
+    let theirs: Identity = serde_json::from_value(reply).map_err(|_| "its answer is not ours")?;
+    if theirs.nodes.is_empty() {
+        return Err("its cluster has no Nodes to compare".into());
+    }
+    for (name, uid) in &theirs.nodes {
+        let node = cluster.node(name, Deadline::after(PATIENCE)).await;
+        if node
+            .map_err(|failure| format!("a Node could not be read here ({})", failure.kind))?
+            .is_some_and(|node| node.uid == *uid)
+        {
+            return Ok(None);
+        }
+    }
+    Ok(Some(excerpt(&theirs.cluster, 300)))
+}
