@@ -9,12 +9,32 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: "[A-Za-z0-9/_+=.@-]{0,512}|arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+-[A-Za-z0-9]{6}"
-    Description: Name or full ARN of the Secrets Manager secret with the kubeconfig. Set this or KubeconfigParameter.
+    Description: Name or full ARN of the Secrets Manager secret with the kubeconfig. Set this, KubeconfigParameter or ApiAudience.
   KubeconfigParameter:
     Type: String
     Default: ""
     AllowedPattern: "[A-Za-z0-9/_.-]{0,512}|arn:aws[a-z-]*:ssm:[a-z0-9-]+:[0-9]{12}:parameter/[A-Za-z0-9/_.-]+"
-    Description: Name or ARN of the SSM parameter with the kubeconfig. Set this or KubeconfigSecret.
+    Description: Name or ARN of the SSM parameter with the kubeconfig. Set this, KubeconfigSecret or ApiAudience.
+  ApiServer:
+    Type: String
+    Default: ""
+    AllowedPattern: "(https://[^, @]+(, ?https://[^, @]+){0,8})?"
+    Description: The API server's addresses, separated by commas. They replace the kubeconfig's, and a run moves on when one fails.
+  ApiCa:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9+/=\\s-]*"
+    Description: The cluster's certificate authority, as PEM or its base64. Needed with ApiAudience.
+  ApiTlsName:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9.:-]{0,253}"
+    Description: The name to expect in the API server's certificate, if that lacks the address.
+  ApiAudience:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9/_.:-]{0,256}"
+    Description: Sign in with the role's token for this audience. Beside a stored kubeconfig it only grants the right, for a trial.
   SubnetIds:
     Type: String
     Default: ""
@@ -24,7 +44,28 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: "(sg-[0-9a-f]{8,17}(,sg-[0-9a-f]{8,17})*)?"
-    Description: The function's security groups, separated by commas. Needed with SubnetIds.
+    Description: The function's security groups, separated by commas. SubnetIds needs this or SecurityGroupVpc.
+  SecurityGroupVpc:
+    Type: String
+    Default: ""
+    AllowedPattern: "(vpc-[0-9a-f]{8,17})?"
+    Description: The VPC of SubnetIds, to have the stack make the function's own security group there.
+  ApiSecurityGroupId:
+    Type: String
+    Default: ""
+    AllowedPattern: "(sg-[0-9a-f]{8,17})?"
+    Description: The group of the servers or their load balancer. It gets one rule, which admits the function's own group.
+  ApiPort:
+    Type: Number
+    Default: 6443
+    MinValue: 1
+    MaxValue: 65535
+    Description: The port of that rule.
+  DualStack:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Reach AWS over IPv6. Each subnet needs an IPv6 block and a route to an egress-only gateway.
   Adopt:
     Type: String
     Default: "false"
@@ -110,12 +151,17 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: "(arn:aws[a-z-]*:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?"
-    Description: The SNS topic for alarms. Empty sends none.
+    Description: The SNS topic for alarms. CloudWatch cannot publish to one that is encrypted with AWS's own key.
+  AlarmEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: "([^@, ]+@[^@, ]+)?"
+    Description: In place of AlarmTopicArn, make a topic and subscribe this address. With neither, nobody is paged.
   TicketTopicArn:
     Type: String
     Default: ""
     AllowedPattern: "(arn:aws[a-z-]*:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?"
-    Description: A separate SNS topic for the alarms that can wait until morning. Empty uses AlarmTopicArn.
+    Description: A separate SNS topic for the alarms that can wait until morning. Empty uses that of the others.
   KmsKeyArn:
     Type: String
     Default: ""
@@ -155,26 +201,42 @@ Parameters:
     Description: How long the function's log is kept.
 
 Rules:
-  OneKubeconfig:
+  OneCredential:
     Assertions:
-      - Assert: !Or
-          - !And [!Equals [!Ref KubeconfigSecret, ""], !Not [!Equals [!Ref KubeconfigParameter, ""]]]
-          - !And [!Equals [!Ref KubeconfigParameter, ""], !Not [!Equals [!Ref KubeconfigSecret, ""]]]
-        AssertDescription: Set exactly one of KubeconfigSecret and KubeconfigParameter.
+      - Assert: !Or [!Equals [!Ref KubeconfigSecret, ""], !Equals [!Ref KubeconfigParameter, ""]]
+        AssertDescription: Set only one of KubeconfigSecret and KubeconfigParameter.
+      - Assert: !Not [!And [!Equals [!Ref KubeconfigSecret, ""], !Equals [!Ref KubeconfigParameter, ""], !Equals [!Ref ApiAudience, ""]]]
+        AssertDescription: Set one of KubeconfigSecret, KubeconfigParameter and ApiAudience.
+      - Assert: !Or [!Equals [!Ref ApiAudience, ""], !Not [!Or [!Equals [!Ref ApiServer, ""], !Equals [!Ref ApiCa, ""]]]]
+        AssertDescription: ApiAudience needs ApiServer and ApiCa.
   WholeNetwork:
     Assertions:
       - Assert: !Or
-          - !And [!Equals [!Ref SubnetIds, ""], !Equals [!Ref SecurityGroupIds, ""]]
-          - !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
-        AssertDescription: Set both SubnetIds and SecurityGroupIds, or neither.
+          - !And [!Equals [!Ref SubnetIds, ""], !Equals [!Ref SecurityGroupIds, ""], !Equals [!Ref SecurityGroupVpc, ""]]
+          - !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]], !Equals [!Ref SecurityGroupVpc, ""]]
+          - !And [!Not [!Equals [!Ref SubnetIds, ""]], !Equals [!Ref SecurityGroupIds, ""], !Not [!Equals [!Ref SecurityGroupVpc, ""]]]
+        AssertDescription: Set SubnetIds with one of SecurityGroupIds and SecurityGroupVpc, or none of the three.
+      - Assert: !Or [!Equals [!Ref ApiSecurityGroupId, ""], !Not [!Equals [!Ref SecurityGroupVpc, ""]]]
+        AssertDescription: ApiSecurityGroupId needs SecurityGroupVpc.
+  OneAlarmTopic:
+    Assertions:
+      - Assert: !Or [!Equals [!Ref AlarmTopicArn, ""], !Equals [!Ref AlarmEmail, ""]]
+        AssertDescription: Set only one of AlarmTopicArn and AlarmEmail.
 
 Conditions:
   UsesSecret: !Not [!Equals [!Ref KubeconfigSecret, ""]]
+  UsesParameter: !Not [!Equals [!Ref KubeconfigParameter, ""]]
+  IsKeyless: !And [!Equals [!Ref KubeconfigSecret, ""], !Equals [!Ref KubeconfigParameter, ""]]
+  HasAudience: !Not [!Equals [!Ref ApiAudience, ""]]
   SecretIsArn: !Equals [!Select [0, !Split [":", !Ref KubeconfigSecret]], arn]
   ParameterIsArn: !Equals [!Select [0, !Split [":", !Ref KubeconfigParameter]], arn]
   ParameterIsPath: !Equals [!Select [0, !Split ["/", !Ref KubeconfigParameter]], ""]
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
-  InVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+  InVpc: !Not [!Equals [!Ref SubnetIds, ""]]
+  HasGroups: !Not [!Equals [!Ref SecurityGroupIds, ""]]
+  MakesGroup: !Not [!Equals [!Ref SecurityGroupVpc, ""]]
+  OpensApi: !And [!Not [!Equals [!Ref SecurityGroupVpc, ""]], !Not [!Equals [!Ref ApiSecurityGroupId, ""]]]
+  IsDualStack: !Equals [!Ref DualStack, "true"]
   IsPaused: !Equals [!Ref Paused, "true"]
   TakesEvents: !Not [!Equals [!Ref EventDelivery, "off"]]
   IsDirect: !Equals [!Ref EventDelivery, direct]
@@ -183,6 +245,7 @@ Conditions:
   ReleasesStopped: !Equals [!Ref Stopped, release]
   Notifies: !Not [!Equals [!Ref NotifyTopic, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasTicketTopic: !Not [!Equals [!Ref TicketTopicArn, ""]]
 
 Resources:
@@ -204,7 +267,8 @@ Resources:
       VpcConfig: !If
         - InVpc
         - SubnetIds: !Split [",", !Ref SubnetIds]
-          SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]
+          SecurityGroupIds: !If [MakesGroup, [!Ref SecurityGroup], !If [HasGroups, !Split [",", !Ref SecurityGroupIds], []]]
+          Ipv6AllowedForDualStack: !If [IsDualStack, true, false]
         - !Ref AWS::NoValue
       LoggingConfig:
         LogGroup: !Ref LogGroup
@@ -218,6 +282,10 @@ Resources:
         Variables:
           REAPER_KUBECONFIG_SECRET: !Ref KubeconfigSecret
           REAPER_KUBECONFIG_PARAMETER: !Ref KubeconfigParameter
+          REAPER_API_SERVER: !Ref ApiServer
+          REAPER_API_CA: !Ref ApiCa
+          REAPER_API_TLS_NAME: !Ref ApiTlsName
+          REAPER_API_AUDIENCE: !If [IsKeyless, !Ref ApiAudience, ""]
           REAPER_GRACE: !Ref Grace
           REAPER_MAX_WAIT: !Ref MaxWait
           REAPER_DRY_RUN: !Ref DryRun
@@ -231,6 +299,30 @@ Resources:
           REAPER_ADOPT: !Ref Adopt
           REAPER_VPC: !Ref Vpc
           REAPER_CLUSTER_TAG: !Ref ClusterTag
+          AWS_USE_DUALSTACK_ENDPOINT: !Ref DualStack
+
+  SecurityGroup:
+    Type: AWS::EC2::SecurityGroup
+    Condition: MakesGroup
+    # Lambda needs the role to delete its interfaces, so the role must outlast the group.
+    DependsOn: Role
+    Properties:
+      GroupDescription: !Sub The function ${AWS::StackName}
+      VpcId: !Ref SecurityGroupVpc
+      SecurityGroupEgress:
+        - {IpProtocol: "-1", CidrIp: 0.0.0.0/0}
+        - !If [IsDualStack, {IpProtocol: "-1", CidrIpv6: "::/0"}, !Ref AWS::NoValue]
+
+  ApiIngress:
+    Type: AWS::EC2::SecurityGroupIngress
+    Condition: OpensApi
+    Properties:
+      Description: !Sub The function ${AWS::StackName}
+      GroupId: !Ref ApiSecurityGroupId
+      SourceSecurityGroupId: !Ref SecurityGroup
+      IpProtocol: tcp
+      FromPort: !Ref ApiPort
+      ToPort: !Ref ApiPort
 
   LogGroup:
     Type: AWS::Logs::LogGroup
@@ -264,6 +356,9 @@ Resources:
                     - SecretIsArn
                     - !Ref KubeconfigSecret
                     - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${KubeconfigSecret}-??????
+                - !Ref AWS::NoValue
+              - !If
+                - UsesParameter
                 - Effect: Allow
                   Action: [ssm:GetParameter]
                   Resource: !If
@@ -272,6 +367,20 @@ Resources:
                     - !Sub
                       - arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${Slash}${KubeconfigParameter}
                       - Slash: !If [ParameterIsPath, "", /]
+                - !Ref AWS::NoValue
+              - !If
+                - HasAudience
+                - Effect: Allow
+                  Action: [sts:GetWebIdentityToken]
+                  Resource: "*"
+                  Condition:
+                    ForAllValues:StringEquals:
+                      sts:IdentityTokenAudience: [!Ref ApiAudience]
+                    "Null":
+                      sts:IdentityTokenAudience: "false"
+                    NumericLessThanEquals:
+                      sts:DurationSeconds: "900"
+                - !Ref AWS::NoValue
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${LogGroup}:*
@@ -389,6 +498,20 @@ Resources:
       ScalingConfig:
         MaximumConcurrency: !Ref QueueConcurrency
 
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+    Condition: HasAlarmEmail
+    Properties:
+      TopicName: !Sub ${AWS::StackName}-alarms
+
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlarmEmail
+    Properties:
+      TopicArn: !Ref AlarmTopic
+      Protocol: email
+      Endpoint: !Ref AlarmEmail
+
   NoSweepAlarm:
     Type: AWS::CloudWatch::Alarm
     DependsOn: SweepPermission
@@ -408,8 +531,8 @@ Resources:
       WarmUpConfiguration:
         WarmUpPeriodDurationInMinutes: 10
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
-      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
 
   OverdueAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -426,8 +549,8 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
-      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
 
   StrandedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -444,8 +567,8 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
-      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
 
   Ec2BlindAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -462,8 +585,8 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
-      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
 
   MismatchAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -480,8 +603,8 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
-      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
 
   OverLimitAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -498,8 +621,8 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
-      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
 
   UnmanagedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -516,8 +639,8 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
-      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
 
   UnjoinedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -534,8 +657,8 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
-      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
 
   FollowUpsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -552,26 +675,26 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
-      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
 
   CredentialAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-credential
-      AlarmDescription: "Ticket: The cluster credential expires within 30 days. See docs/runbook.md#credential"
+      AlarmDescription: "Ticket: The cluster credential expires soon. See docs/runbook.md#credential"
       Namespace: Ec2NodeReaper
-      MetricName: CredentialDaysLeft
+      MetricName: CredentialExpiring
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
-      Statistic: Minimum
-      Period: 3600
+      Statistic: Maximum
+      Period: 300
       EvaluationPeriods: 1
-      ComparisonOperator: LessThanThreshold
-      Threshold: 30
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: notBreaching
       ActionsEnabled: !If [IsPaused, false, true]
-      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
-      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]]
+      AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
+      OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
@@ -601,7 +724,8 @@ Resources:
               ["Ec2NodeReaper", "SecondsToRelease", "FunctionName", "${Function}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Days until the credential expires", "region": "${AWS::Region}", "stat": "Minimum", "period": 300, "metrics": [
-              ["Ec2NodeReaper", "CredentialDaysLeft", "FunctionName", "${Function}"]]}},
+              ["Ec2NodeReaper", "CredentialDaysLeft", "FunctionName", "${Function}"],
+              ["Ec2NodeReaper", "CredentialExpiring", "FunctionName", "${Function}"]]}},
           {"type": "log", "width": 24, "height": 6, "properties": {
             "title": "Changes and errors", "region": "${AWS::Region}",
             "query": "SOURCE '${LogGroup}' | filter ispresent(action) or ispresent(error_type) | fields @timestamp, action, node, error_type, message | sort @timestamp desc | limit 100"}}
@@ -612,5 +736,5 @@ Outputs:
     Description: Invoke it with events/doctor.json to check the set-up
     Value: !Ref Function
   RoleArn:
-    Description: The function's role, for an EKS access entry or a key policy
+    Description: The function's role, for the API server's trust, an EKS access entry or a key policy
     Value: !GetAtt Role.Arn

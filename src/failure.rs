@@ -32,6 +32,8 @@ pub enum Kind {
     Refused,
     EtcdUnavailable,
     FunctionUnreadable,
+    RoleTokenUnavailable,
+    SetupFailed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]

@@ -12,6 +12,7 @@ mod failure;
 #[cfg(test)]
 mod fixtures;
 mod function;
+mod install;
 mod kubernetes;
 mod logging;
 mod model;

@@ -11,7 +11,7 @@ use crate::kubernetes::{Api, Kubernetes, Loader, NodeReader, Venue, rights};
 use crate::net::Deadline;
 use crate::reaper::Reaper;
 use crate::report::{Aim, Notification, Outcome, Report};
-use crate::settings::{self, Environment, Settings};
+use crate::settings::{self, Environment, KubeconfigSource, Settings};
 
 const LONGEST_PUBLISH: Duration = Duration::from_secs(10);
 
@@ -31,19 +31,26 @@ impl Setup {
         let settings = Settings::read(env)?;
         let source = settings.kubeconfig.clone().ok_or_else(|| {
             let fix = format!(
-                "Set {} or {}; for a local run, {}",
+                "Set {}, {} or {}; for a local run, {}",
                 settings::KUBECONFIG_SECRET,
                 settings::KUBECONFIG_PARAMETER,
+                settings::API_AUDIENCE,
                 settings::KUBECONFIG
             );
             Failure::new(Kind::InvalidSettings, "No kubeconfig is set", fix)
         })?;
         let aws = AwsConfig::read(env).and_then(Aws::new).map(Rc::new);
-        let loader = Loader { source, context, venue, aws };
+        let loader = Loader { source, address: settings.api.clone(), context, venue, aws };
         let function = env.get("AWS_LAMBDA_FUNCTION_NAME").filter(|_| venue == Venue::Lambda);
         let aim = function.map(|name| Aim::at_function(name, env.get("AWS_REGION"))).unwrap_or_default();
         let shared_api = (venue == Venue::Workstation).then(|| Rc::new(Api::new(loader.clone())));
         Ok(Self { settings, loader, aim, shared_api })
+    }
+
+    /// For trying the role's token while the stored kubeconfig stays in use.
+    pub fn by_role(&self, audience: String) -> Self {
+        let loader = Loader { source: KubeconfigSource::Role(audience), context: None, ..self.loader.clone() };
+        Self { settings: self.settings.clone(), loader, aim: self.aim.clone(), shared_api: None }
     }
 
     pub fn cluster(&self) -> Kubernetes {

@@ -4,8 +4,8 @@
 #   REAPER_KUBECONFIG_SECRET=NAME infra/cargo-lambda/deploy.sh [FUNCTION_NAME]
 #
 # Every REAPER_* variable becomes a setting of the function. SUBNET_IDS and SECURITY_GROUP_IDS
-# (separated by commas) put it in a VPC, and KMS_KEY_ARN names the secret's key. LOG_LEVEL is
-# INFO unless set. It needs the AWS CLI v2, and can be run again to update.
+# (separated by commas) put it in a VPC, where it then stays. KMS_KEY_ARN names the secret's key.
+# LOG_LEVEL is INFO unless set. It needs the AWS CLI v2, and can be run again to update.
 set -euo pipefail
 
 fail() {
@@ -16,8 +16,13 @@ fail() {
 name=${1:-ec2-node-reaper}
 secret=${REAPER_KUBECONFIG_SECRET:-}
 parameter=${REAPER_KUBECONFIG_PARAMETER:-}
-[[ ${secret:+set}${parameter:+set} == set ]] ||
-  fail "Set exactly one of REAPER_KUBECONFIG_SECRET and REAPER_KUBECONFIG_PARAMETER."
+audience=${REAPER_API_AUDIENCE:-}
+[[ ${secret:+set}${parameter:+set}${audience:+set} == set ]] ||
+  fail "Set exactly one of REAPER_KUBECONFIG_SECRET, REAPER_KUBECONFIG_PARAMETER and REAPER_API_AUDIENCE."
+[[ $audience =~ ^[A-Za-z0-9/_.:-]*$ ]] || fail "Use only letters, digits and / _ . : - in REAPER_API_AUDIENCE."
+if [[ ${REAPER_API_CA:-} == *-----* ]]; then
+  REAPER_API_CA=$(base64 <<<"$REAPER_API_CA" | tr -d '\n')
+fi
 [[ ${SUBNET_IDS:+set} == "${SECURITY_GROUP_IDS:+set}" ]] || fail "Set both SUBNET_IDS and SECURITY_GROUP_IDS, or neither."
 level=${LOG_LEVEL:-INFO}
 [[ $level =~ ^(DEBUG|INFO|WARN|ERROR)$ ]] || fail "Set LOG_LEVEL to DEBUG, INFO, WARN or ERROR."
@@ -38,9 +43,34 @@ allow() {
   statements+="{\"Effect\":\"Allow\",\"Action\":[${actions%,}],\"Resource\":\"$1\"${condition:-}},"
 }
 
+# The function's subnets and groups, each sorted and separated by commas.
+query="[join(',', sort(VpcConfig.SubnetIds || \`[]\`)), join(',', sort(VpcConfig.SecurityGroupIds || \`[]\`))]"
+if network=$(aws lambda get-function-configuration --function-name "$name" --query "$query" --output text 2>&1); then
+  exists=yes
+  read -r subnets groups <<<"$network"
+else
+  [[ $network == *ResourceNotFoundException* ]] || fail "Could not tell whether $name is in a VPC: $network"
+  exists="" subnets="" groups=""
+fi
+
+sorted() {
+  tr ',' '\n' <<<"$1" | LC_ALL=C sort | paste -sd, -
+}
+
+moves=""
+if [[ -n ${SUBNET_IDS:-} && "$(sorted "$SUBNET_IDS") $(sorted "$SECURITY_GROUP_IDS")" != "$subnets $groups" ]]; then
+  moves=yes subnets=$SUBNET_IDS groups=$SECURITY_GROUP_IDS
+fi
+
 statements=""
 allow '*' ec2:DescribeInstances
 case $secret,$parameter in
+  ,)
+    condition=",\"Condition\":{\"ForAllValues:StringEquals\":{\"sts:IdentityTokenAudience\":[\"$audience\"]},"
+    condition+='"Null":{"sts:IdentityTokenAudience":"false"},"NumericLessThanEquals":{"sts:DurationSeconds":"900"}}'
+    allow '*' sts:GetWebIdentityToken
+    condition=""
+    ;;
   arn:*,) allow "$secret" secretsmanager:GetSecretValue ;;
   *,) allow "$(arn secretsmanager "secret:$secret-??????")" secretsmanager:GetSecretValue ;;
   ,arn:*) allow "$parameter" ssm:GetParameter ;;
@@ -54,11 +84,9 @@ fi
 if [[ -n ${REAPER_NOTIFY_TOPIC:-} ]]; then
   allow "$REAPER_NOTIFY_TOPIC" sns:Publish
 fi
-options=()
-if [[ -n ${SUBNET_IDS:-} ]]; then
+if [[ -n $subnets ]]; then
   allow '*' ec2:{AssignPrivateIpAddresses,CreateNetworkInterface,DeleteNetworkInterface} \
     ec2:{DescribeNetworkInterfaces,DescribeSubnets,UnassignPrivateIpAddresses}
-  options+=(--subnet-ids "$SUBNET_IDS" --security-group-ids "$SECURITY_GROUP_IDS")
 fi
 
 role=$name-$region
@@ -81,27 +109,46 @@ trap 'rm -f "$settings"' EXIT
 for variable in "${!REAPER_@}"; do
   echo "$variable=\"${!variable}\""
 done >"$settings"
-options+=(--binary-name ec2-node-reaper --region "$region" --env-file "$settings")
+options=(--binary-name ec2-node-reaper --region "$region" --env-file "$settings")
 options+=(--role "arn:$partition:iam::$account:role/$role" ${AWS_ENDPOINT_URL:+--endpoint-url "$AWS_ENDPOINT_URL"})
 
 # Lambda refuses a new role, or new rights, until IAM has spread them. Only trying tells when.
-deadline=$((SECONDS + 120))
-until output=$(cargo lambda deploy "$name" "${options[@]}" 2>&1); do
-  # The message comes wrapped and framed.
-  words=$(LC_ALL=C tr -cs '[:alpha:]' ' ' <<<"$output")
-  if [[ ! $words =~ (cannot be assumed by Lambda|execution role does not have permissions) ]] || ((SECONDS > deadline)); then
-    echo "$output" >&2
-    exit 1
-  fi
-  echo "Waiting until Lambda can use the role $role ..." >&2
-  sleep 3
-done
-echo "$output"
+patiently() {
+  local deadline=$((SECONDS + 120)) output words
+  local passing="cannot be assumed by Lambda|execution role does not have permissions"
+  passing+="|KMS key is invalid for CreateGrant|throttled by EC"
+  until output=$("$@" 2>&1); do
+    # The message comes wrapped and framed.
+    words=$(LC_ALL=C tr -cs '[:alpha:]' ' ' <<<"$output")
+    if [[ ! $words =~ $passing ]] || ((SECONDS > deadline)); then
+      echo "$output" >&2
+      exit 1
+    fi
+    echo "Waiting until Lambda can use the role $role ..." >&2
+    sleep 3
+  done
+  echo "$output"
+}
 
 # Lambda refuses changes to a function that is pending or updating, which in a VPC takes minutes.
-echo "Waiting until the function is active ..." >&2
-aws lambda wait function-active-v2 --function-name "$name"
-aws lambda wait function-updated-v2 --function-name "$name"
+settle() {
+  echo "Waiting until the function is active ..." >&2
+  aws lambda wait function-active-v2 --function-name "$name"
+  aws lambda wait function-updated-v2 --function-name "$name"
+}
+
+# cargo-lambda sends the settings first, and gives up on a VPC change before it has sent the code.
+# That would leave new settings on the old binary, so it is never given the VPC of a function that exists.
+if [[ -z $exists && -n $moves ]]; then
+  options+=(--subnet-ids "$subnets" --security-group-ids "$groups")
+elif [[ -n $moves ]]; then
+  settle
+  patiently aws lambda update-function-configuration --function-name "$name" \
+    --vpc-config "SubnetIds=$subnets,SecurityGroupIds=$groups" >/dev/null
+fi
+[[ -z $exists ]] || settle
+patiently cargo lambda deploy "$name" "${options[@]}"
+settle
 aws lambda update-function-configuration --function-name "$name" \
   --logging-config "LogFormat=JSON,ApplicationLogLevel=$level,LogGroup=/aws/lambda/$name" >/dev/null
 aws lambda wait function-updated-v2 --function-name "$name"

@@ -20,14 +20,15 @@ locals {
 
   # ARNs are spelled out, so that a plan shows each policy in full.
   arn = {
-    for service in ["events", "lambda", "logs", "secretsmanager", "sqs", "ssm"] :
+    for service in ["events", "lambda", "logs", "secretsmanager", "sns", "sqs", "ssm"] :
     service => "arn:${data.aws_partition.this.partition}:${service}:${local.region}:${data.aws_caller_identity.this.account_id}"
   }
   function_arn = "${local.arn.lambda}:function:${aws_lambda_function.this.function_name}"
   queue_arn    = "${local.arn.sqs}:${var.name}"
 
-  queued = var.event_delivery == "queue"
-  in_vpc = length(var.subnet_ids) > 0
+  queued  = var.event_delivery == "queue"
+  in_vpc  = length(var.subnet_ids) > 0
+  keyless = var.kubeconfig_secret == "" && var.kubeconfig_parameter == ""
 }
 
 resource "aws_lambda_function" "this" {
@@ -51,8 +52,9 @@ resource "aws_lambda_function" "this" {
     for_each = local.in_vpc ? [true] : []
 
     content {
-      subnet_ids         = var.subnet_ids
-      security_group_ids = var.security_group_ids
+      subnet_ids                  = var.subnet_ids
+      security_group_ids          = concat(var.security_group_ids, aws_security_group.this[*].id)
+      ipv6_allowed_for_dual_stack = var.dual_stack
     }
   }
 
@@ -66,6 +68,10 @@ resource "aws_lambda_function" "this" {
     variables = {
       REAPER_KUBECONFIG_SECRET    = var.kubeconfig_secret
       REAPER_KUBECONFIG_PARAMETER = var.kubeconfig_parameter
+      REAPER_API_SERVER           = join(",", var.api_server)
+      REAPER_API_CA               = var.api_ca
+      REAPER_API_TLS_NAME         = var.api_tls_name
+      REAPER_API_AUDIENCE         = local.keyless ? var.api_audience : ""
       REAPER_GRACE                = var.grace
       REAPER_MAX_WAIT             = var.max_wait
       REAPER_DRY_RUN              = var.dry_run
@@ -79,6 +85,7 @@ resource "aws_lambda_function" "this" {
       REAPER_ADOPT                = var.adopt
       REAPER_VPC                  = join(",", var.vpc)
       REAPER_CLUSTER_TAG          = var.cluster_tag
+      AWS_USE_DUALSTACK_ENDPOINT  = var.dual_stack
     }
   }
 
@@ -97,13 +104,18 @@ resource "aws_lambda_function" "this" {
     }
 
     precondition {
-      condition     = (var.kubeconfig_secret == "") != (var.kubeconfig_parameter == "")
-      error_message = "Set exactly one of kubeconfig_secret and kubeconfig_parameter."
+      condition     = local.keyless ? var.api_audience != "" : var.kubeconfig_secret == "" || var.kubeconfig_parameter == ""
+      error_message = "Set exactly one of kubeconfig_secret and kubeconfig_parameter, or else api_audience."
     }
 
     precondition {
-      condition     = local.in_vpc == (length(var.security_group_ids) > 0)
-      error_message = "Set both subnet_ids and security_group_ids, or neither."
+      condition     = var.api_audience == "" || (length(var.api_server) > 0 && var.api_ca != "")
+      error_message = "api_audience needs api_server and api_ca."
+    }
+
+    precondition {
+      condition     = min(length(var.security_group_ids), 1) + length(aws_security_group.this) == (local.in_vpc ? 1 : 0)
+      error_message = "Set subnet_ids with one of security_group_ids and security_group_vpc, or none of the three."
     }
   }
 }
@@ -127,7 +139,7 @@ output "function_name" {
 }
 
 output "role_arn" {
-  description = "The function's role, for an EKS access entry or a key policy."
+  description = "The function's role, for the API server's trust, an EKS access entry or a key policy."
   value       = local.role_arn
 }
 

@@ -63,18 +63,14 @@ locals {
       periods = 1
     })
     credential = merge(local.ticket, {
-      summary    = "The cluster credential expires within 30 days"
-      metric     = "CredentialDaysLeft"
-      statistic  = "Minimum"
-      period     = 3600
-      periods    = 1
-      comparison = "LessThanThreshold"
-      threshold  = 30
+      summary = "The cluster credential expires soon"
+      metric  = "CredentialExpiring"
+      periods = 1
     })
   }
 
   dimensions    = { FunctionName = aws_lambda_function.this.function_name }
-  page_topics   = compact([var.alarm_topic_arn])
+  page_topics   = concat(compact([var.alarm_topic_arn]), [for topic in aws_sns_topic.alarms : "${local.arn.sns}:${topic.name}"])
   ticket_topics = var.ticket_topic_arn == "" ? local.page_topics : [var.ticket_topic_arn]
 
   graphs = [
@@ -82,8 +78,30 @@ locals {
     { title = "Nodes released and deleted", stat = "Sum", metrics = ["NodesReleased", "NodesDeleted"] },
     { title = "Nodes that need a person", stat = "Maximum", metrics = ["NodesOverdue", "NodesStranded", "NodesEc2Blind", "NodesMismatch", "NodesOverLimit", "NodesUnmanaged", "InstancesUnjoined", "FollowUps"] },
     { title = "Seconds from NotReady to release", stat = "Maximum", metrics = ["SecondsToRelease"] },
-    { title = "Days until the credential expires", stat = "Minimum", metrics = ["CredentialDaysLeft"] },
+    { title = "Days until the credential expires", stat = "Minimum", metrics = ["CredentialDaysLeft", "CredentialExpiring"] },
   ]
+}
+
+resource "aws_sns_topic" "alarms" {
+  count = var.alarm_email == "" ? 0 : 1
+
+  name = "${var.name}-alarms"
+  tags = var.tags
+
+  lifecycle {
+    precondition {
+      condition     = var.alarm_topic_arn == ""
+      error_message = "Set only one of alarm_topic_arn and alarm_email."
+    }
+  }
+}
+
+resource "aws_sns_topic_subscription" "alarms" {
+  count = length(aws_sns_topic.alarms)
+
+  topic_arn = local.page_topics[0]
+  protocol  = "email"
+  endpoint  = var.alarm_email
 }
 
 resource "aws_cloudwatch_metric_alarm" "this" {

@@ -4,18 +4,23 @@ locals {
   parameter_arn = startswith(var.kubeconfig_parameter, "arn:") ? var.kubeconfig_parameter : "${local.arn.ssm}:parameter/${trimprefix(var.kubeconfig_parameter, "/")}"
 
   statements = concat(
-    [
-      # Describe actions cannot be limited to resources.
-      { Action = ["ec2:DescribeInstances"], Resource = "*" },
-      {
-        Action   = [local.uses_secret ? "secretsmanager:GetSecretValue" : "ssm:GetParameter"]
-        Resource = local.uses_secret ? local.secret_arn : local.parameter_arn
-      },
-      {
-        Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
-        Resource = "${local.arn.logs}:log-group:${aws_cloudwatch_log_group.this.name}:*"
-      },
-    ],
+    # Describe actions cannot be limited to resources.
+    [{ Action = ["ec2:DescribeInstances"], Resource = "*" }],
+    [for name in compact([var.kubeconfig_secret]) : { Action = ["secretsmanager:GetSecretValue"], Resource = local.secret_arn }],
+    [for name in compact([var.kubeconfig_parameter]) : { Action = ["ssm:GetParameter"], Resource = local.parameter_arn }],
+    [for audience in compact([var.api_audience]) : {
+      Action   = ["sts:GetWebIdentityToken"]
+      Resource = "*"
+      Condition = {
+        "ForAllValues:StringEquals" = { "sts:IdentityTokenAudience" = [audience] }
+        "Null"                      = { "sts:IdentityTokenAudience" = "false" }
+        "NumericLessThanEquals"     = { "sts:DurationSeconds" = "900" }
+      }
+    }],
+    [{
+      Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
+      Resource = "${local.arn.logs}:log-group:${aws_cloudwatch_log_group.this.name}:*"
+    }],
     [for key in compact([var.kms_key_arn]) : {
       Action    = ["kms:Decrypt"]
       Resource  = key

@@ -57,7 +57,7 @@ variable "dashboard" {
 }
 
 variable "kubeconfig_secret" {
-  description = "Name or full ARN of the Secrets Manager secret with the kubeconfig. Set this or kubeconfig_parameter."
+  description = "Name or full ARN of the Secrets Manager secret with the kubeconfig. Set this, kubeconfig_parameter or api_audience."
   type        = string
   default     = ""
 
@@ -68,13 +68,57 @@ variable "kubeconfig_secret" {
 }
 
 variable "kubeconfig_parameter" {
-  description = "Name or ARN of the SSM parameter with the kubeconfig. Set this or kubeconfig_secret."
+  description = "Name or ARN of the SSM parameter with the kubeconfig. Set this, kubeconfig_secret or api_audience."
   type        = string
   default     = ""
 
   validation {
     condition     = can(regex("^([A-Za-z0-9/_.-]{0,512}|arn:aws[a-z-]*:ssm:[a-z0-9-]+:[0-9]{12}:parameter/[A-Za-z0-9/_.-]+)$", var.kubeconfig_parameter))
     error_message = "Give a parameter's name or ARN."
+  }
+}
+
+variable "api_server" {
+  description = "The API server's addresses. They replace the kubeconfig's, and a run moves on when one fails."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = length(var.api_server) <= 9 && alltrue([for url in var.api_server : can(regex("^https://[^, @]+$", url))])
+    error_message = "Give up to 9 addresses such as https://10.0.1.10:6443."
+  }
+}
+
+variable "api_ca" {
+  description = "The cluster's certificate authority, as PEM or its base64. Needed with api_audience."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^[A-Za-z0-9+/=\\s-]*$", var.api_ca))
+    error_message = "Give the certificate itself, not a path."
+  }
+}
+
+variable "api_tls_name" {
+  description = "The name to expect in the API server's certificate, if that lacks the address."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^[A-Za-z0-9.:-]{0,253}$", var.api_tls_name))
+    error_message = "Give a name such as kubernetes."
+  }
+}
+
+variable "api_audience" {
+  description = "Sign in with the role's token for this audience. Beside a stored kubeconfig it only grants the right, for a trial."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^[A-Za-z0-9/_.:-]{0,256}$", var.api_audience))
+    error_message = "Use up to 256 letters, digits and / _ . : - characters."
   }
 }
 
@@ -90,7 +134,7 @@ variable "subnet_ids" {
 }
 
 variable "security_group_ids" {
-  description = "The function's security groups. Needed with subnet_ids."
+  description = "The function's security groups. subnet_ids needs this or security_group_vpc."
   type        = list(string)
   default     = []
 
@@ -98,6 +142,45 @@ variable "security_group_ids" {
     condition     = alltrue([for id in var.security_group_ids : can(regex("^sg-[0-9a-f]{8}([0-9a-f]{9})?$", id))])
     error_message = "Give ids such as sg-0a1b2c3d."
   }
+}
+
+variable "security_group_vpc" {
+  description = "The VPC of subnet_ids, to have the module make the function's own security group there."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^(vpc-[0-9a-f]{8,17})?$", var.security_group_vpc))
+    error_message = "Give an id such as vpc-0a1b2c3d."
+  }
+}
+
+variable "api_security_group_id" {
+  description = "The group of the servers or their load balancer. It gets one rule, which admits the function's own group."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^(sg-[0-9a-f]{8,17})?$", var.api_security_group_id))
+    error_message = "Give an id such as sg-0a1b2c3d."
+  }
+}
+
+variable "api_port" {
+  description = "The port of that rule."
+  type        = number
+  default     = 6443
+
+  validation {
+    condition     = var.api_port >= 1 && var.api_port <= 65535
+    error_message = "Give a port from 1 to 65535."
+  }
+}
+
+variable "dual_stack" {
+  description = "Reach AWS over IPv6. Each subnet needs an IPv6 block and a route to an egress-only gateway."
+  type        = bool
+  default     = false
 }
 
 variable "adopt" {
@@ -252,7 +335,7 @@ variable "paused" {
 }
 
 variable "alarm_topic_arn" {
-  description = "The SNS topic for alarms. Empty sends none."
+  description = "The SNS topic for alarms. CloudWatch cannot publish to one that is encrypted with AWS's own key."
   type        = string
   default     = ""
 
@@ -262,8 +345,19 @@ variable "alarm_topic_arn" {
   }
 }
 
+variable "alarm_email" {
+  description = "In place of alarm_topic_arn, make a topic and subscribe this address. With neither, nobody is paged."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^([^@, ]+@[^@, ]+)?$", var.alarm_email))
+    error_message = "Give one email address."
+  }
+}
+
 variable "ticket_topic_arn" {
-  description = "A separate SNS topic for the alarms that can wait until morning. Empty uses alarm_topic_arn."
+  description = "A separate SNS topic for the alarms that can wait until morning. Empty uses that of the others."
   type        = string
   default     = ""
 

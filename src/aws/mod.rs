@@ -21,6 +21,6 @@ pub use config::{AwsConfig, Credentials};
 pub use ec2::Ec2;
 pub use eks_token::eks_token;
 pub use lambda::{function_variables, invoke_function};
-pub use secrets::{read_parameter, read_secret};
+pub use secrets::{read_parameter, read_secret, write_secret};
 pub use sns::{probe_topic, publish};
-pub use sts::account;
+pub use sts::{ENABLE_FEDERATION, account, web_identity_token};

@@ -1,4 +1,4 @@
-//! Reading the stored kubeconfig from Secrets Manager or SSM.
+//! The stored kubeconfig, in Secrets Manager or SSM.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -43,6 +43,31 @@ pub async fn read_secret(aws: &Aws, name: &str, deadline: Deadline) -> Result<Ve
 
 pub async fn read_parameter(aws: &Aws, name: &str, deadline: Deadline) -> Result<Vec<u8>, Failure> {
     read(aws, &SSM, name, json!({"Name": name, "WithDecryption": true}), deadline).await
+}
+
+/// With a tag it creates the secret, and so cannot overwrite one. The value passes through no other program.
+pub async fn write_secret(
+    aws: &Aws,
+    name: &str,
+    value: &str,
+    tag: Option<(&str, &str)>,
+    deadline: Deadline,
+) -> Result<(), Failure> {
+    // With this, a repeat is the same version.
+    let mut request = json!({"SecretString": value, "ClientRequestToken": format!("{:032x}", fastrand::u128(..))});
+    match tag {
+        Some((key, value)) => (request["Name"], request["Tags"]) = (json!(name), json!([{"Key": key, "Value": value}])),
+        None => request["SecretId"] = json!(name),
+    }
+    let action = if tag.is_some() { "CreateSecret" } else { "PutSecretValue" };
+    let target = format!("secretsmanager.{action}");
+    let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
+    let call = Operation::post(Service::SecretsManager, &aws.config.region, &headers, request.to_string());
+    aws.call(&call, |_| Ok(()), deadline).await.map_err(|error| {
+        let rights = format!("Use credentials that allow secretsmanager:{action} and secretsmanager:TagResource on it");
+        let fix = if error.is_denial() { error.denial_fix(&rights) } else { "Run setup again" };
+        Failure::new(Kind::SetupFailed, format!("Secrets Manager, asked to store {name}, {error}"), fix)
+    })
 }
 
 async fn read(aws: &Aws, store: &Store, name: &str, request: Value, deadline: Deadline) -> Result<Vec<u8>, Failure> {

@@ -8,11 +8,9 @@ use crate::failure::Failure;
 use crate::report::Aim;
 use crate::settings::{self, Environment};
 
-const KUBECONFIG_SOURCES: [&str; 3] =
-    [settings::KUBECONFIG, settings::KUBECONFIG_SECRET, settings::KUBECONFIG_PARAMETER];
-
 const EXAMPLES: &str = "\
 Examples:
+  ec2-node-reaper setup                        Install or upgrade the function
   ec2-node-reaper plan                         See what would happen
   ec2-node-reaper plan --adopt --vpc VPC_ID    The same on a default k3s, RKE2 or kubeadm
   ec2-node-reaper plan --function STACK        The same with the deployed function's settings
@@ -40,6 +38,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Install or upgrade the function for this cluster, from a release's folder, after one yes
+    #[command(
+        after_help = "Examples:\n  ec2-node-reaper setup --alarm-email oncall@example.com\n  ec2-node-reaper setup --dry-run --output json\n  \
+        ec2-node-reaper setup --name reaper-prod --keyless\n\nThe settings' flags, --api-server and --api-tls-name here describe the function."
+    )]
+    Setup(Box<SetupOptions>),
     /// Show what a sweep would do, and write nothing
     #[command(
         after_help = "Examples:\n  ec2-node-reaper plan --context prod --region eu-west-1\n  ec2-node-reaper plan --output json"
@@ -134,6 +138,47 @@ pub enum Command {
 }
 
 #[derive(Args)]
+pub struct SetupOptions {
+    /// Names the stack, the function and its secret
+    #[arg(long, default_value = "ec2-node-reaper")]
+    pub name: String,
+    /// Send the alarms to this address, through a new topic
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "alarm_topic")]
+    pub alarm_email: Option<String>,
+    /// Send the alarms to this SNS topic
+    #[arg(long, value_name = "ARN")]
+    pub alarm_topic: Option<String>,
+    /// Sign in to the cluster with the function's role, and store no token
+    #[arg(long)]
+    pub keyless: bool,
+    /// The function's subnets, separated by commas; empty runs it outside a VPC
+    #[arg(long, value_name = "IDS")]
+    pub subnet_ids: Option<String>,
+    /// Security groups for the function, in place of one of its own
+    #[arg(long, value_name = "IDS", conflicts_with = "api_security_group")]
+    pub security_group_ids: Option<String>,
+    /// The group of the servers or their load balancer, which gets a rule for the function; empty adds none
+    #[arg(long, value_name = "ID")]
+    pub api_security_group: Option<String>,
+    /// Any other parameter of the template
+    #[arg(long = "parameter", value_name = "NAME=VALUE")]
+    pub parameters: Vec<String>,
+    /// The unpacked ec2-node-reaper-deploy folder
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    pub files: PathBuf,
+    /// Your own bucket for the zip [default: ec2-node-reaper-ACCOUNT-REGION, made if need be]
+    #[arg(long, value_name = "NAME")]
+    pub bucket: Option<String>,
+    /// Change nothing, and print the module block
+    #[arg(long, value_name = "FORM", value_parser = ["terraform"], conflicts_with = "output")]
+    pub print: Option<String>,
+    #[command(flatten)]
+    pub asking: Asking,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
 pub struct KubeconfigOptions {
     /// The API server's address as the function reaches it
     #[arg(long, value_name = "URL")]
@@ -141,6 +186,9 @@ pub struct KubeconfigOptions {
     /// The name to expect in the server's certificate, if that lacks the address
     #[arg(long, value_name = "NAME")]
     pub tls_server_name: Option<String>,
+    /// Make the token revocable, under the name of its stack; this creates an empty Secret in kube-system
+    #[arg(long, value_name = "NAME")]
+    pub name: Option<String>,
     /// How long the token should last; the API server may shorten it
     #[arg(long, default_value = "8760h")]
     pub duration: String,
@@ -203,13 +251,25 @@ pub enum Output {
 pub struct Connection {
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "PATH", conflicts_with_all = ["kubeconfig_secret", "kubeconfig_parameter"])]
-    kubeconfig: Option<String>,
+    pub kubeconfig: Option<String>,
     /// Read the kubeconfig from Secrets Manager
     #[arg(long, global = true, value_name = "NAME", conflicts_with = "kubeconfig_parameter")]
     kubeconfig_secret: Option<String>,
     /// Read the kubeconfig from SSM
     #[arg(long, global = true, value_name = "NAME")]
     kubeconfig_parameter: Option<String>,
+    /// The API server's addresses, separated by commas, in place of the kubeconfig's
+    #[arg(long, global = true, value_name = "URLS")]
+    api_server: Option<String>,
+    /// The cluster's certificate authority, as PEM or its base64
+    #[arg(long, global = true, value_name = "CERTIFICATE", allow_hyphen_values = true)]
+    api_ca: Option<String>,
+    /// The name to expect in the API server's certificate
+    #[arg(long, global = true, value_name = "NAME")]
+    api_tls_name: Option<String>,
+    /// Sign in with your AWS role's token for this audience, in place of a kubeconfig
+    #[arg(long, global = true, value_name = "AUDIENCE")]
+    api_audience: Option<String>,
     /// Take the deployed function's settings in place of your REAPER_* variables; flags still override
     #[arg(long, global = true, value_name = "NAME")]
     pub function: Option<String>,
@@ -221,7 +281,7 @@ pub struct Connection {
     pub context: Option<String>,
     /// The AWS region [default: $AWS_REGION, or the profile's]
     #[arg(long, global = true)]
-    region: Option<String>,
+    pub region: Option<String>,
     /// The AWS profile; profiles and SSO need the AWS CLI v2
     #[arg(long, global = true, value_name = "NAME")]
     pub profile: Option<String>,
@@ -277,8 +337,8 @@ pub struct SettingFlags {
 impl Cli {
     /// Flags become variables, so that the CLI and the Lambda read settings with the same code.
     pub fn overlay(&self, env: &mut Environment) {
-        if self.variables().any(|(name, _)| KUBECONFIG_SOURCES.contains(&name)) {
-            KUBECONFIG_SOURCES.iter().for_each(|name| env.set(name, ""));
+        if self.variables().any(|(name, _)| settings::SOURCES.contains(&name)) {
+            settings::SOURCES.iter().for_each(|name| env.set(name, ""));
         }
         self.variables().for_each(|(name, value)| env.set(name, value));
     }
@@ -303,15 +363,23 @@ impl Cli {
         ];
         let own = own.into_iter().filter_map(|(flag, value)| Some((flag.to_owned(), value.clone()?)));
         let lasting = self.variables().filter(|(name, _)| ![settings::DRY_RUN, settings::MAX_WAIT].contains(name));
-        Aim(own.chain(lasting.map(|(name, value)| (flag_for(name), value.to_owned()))).collect())
+        // PEM has line breaks, which a command of one line cannot hold.
+        let on_one_line = |name, value| settings::api::authority(value).filter(|_| name == settings::API_CA);
+        let flags = lasting.map(|(name, value)| (flag_for(name), on_one_line(name, value).unwrap_or(value.into())));
+        Aim(own.chain(flags).collect())
     }
 
-    fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    /// Each flag that was given, as the variable that it stands for.
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let (connection, flags) = (&self.connection, &self.settings);
         let all = [
             (settings::KUBECONFIG, &connection.kubeconfig),
             (settings::KUBECONFIG_SECRET, &connection.kubeconfig_secret),
             (settings::KUBECONFIG_PARAMETER, &connection.kubeconfig_parameter),
+            (settings::API_SERVER, &connection.api_server),
+            (settings::API_CA, &connection.api_ca),
+            (settings::API_TLS_NAME, &connection.api_tls_name),
+            (settings::API_AUDIENCE, &connection.api_audience),
             ("AWS_REGION", &connection.region),
             (settings::GRACE, &flags.grace),
             (settings::MAX_WAIT, &flags.max_wait),

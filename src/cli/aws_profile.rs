@@ -70,8 +70,12 @@ fn export_credentials(profile: Option<&str>) -> Result<Exported, Failure> {
 }
 
 fn configure(arguments: &[&str], profile: Option<&str>) -> std::io::Result<Output> {
-    Command::new("aws")
-        .arg("configure")
+    aws_cli(&[&["configure"], arguments].concat(), profile).output()
+}
+
+pub fn aws_cli(arguments: &[&str], profile: Option<&str>) -> Command {
+    let mut command = Command::new("aws");
+    command
         .args(arguments)
         .args(profile.map(|name| format!("--profile={name}")))
         // We never call the instance metadata service, nor have it called.
@@ -79,6 +83,6 @@ fn configure(arguments: &[&str], profile: Option<&str>) -> std::io::Result<Outpu
         // A profile can turn these on, and each then waits for a terminal.
         .env("AWS_CLI_AUTO_PROMPT", "off")
         .env("AWS_PAGER", "")
-        .stdin(Stdio::null())
-        .output()
+        .stdin(Stdio::null());
+    command
 }

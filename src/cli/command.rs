@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use super::terminal;
 use crate::failure::{Failure, Kind};
 use crate::net::Deadline;
-use crate::settings::{Settings, is_dns_name};
+use crate::settings::{self, Environment, Settings, is_dns_name};
 use crate::text::excerpt;
 
 /// How long a command may work, on top of what it was told to wait.
@@ -37,6 +37,13 @@ pub fn finish(result: Result<Exit, Failure>) -> ExitCode {
 
 pub fn deadline(settings: &Settings) -> Deadline {
     Deadline::after(WORKING_TIME + settings.max_wait.unwrap_or_default().unsigned_abs())
+}
+
+pub fn default_to_own_kubeconfig(env: &mut Environment) -> Result<(), Failure> {
+    if let (None, Some(home)) = (Settings::read(env)?.kubeconfig, std::env::home_dir()) {
+        env.set(settings::KUBECONFIG, &home.join(".kube/config").to_string_lossy());
+    }
+    Ok(())
 }
 
 /// Takes `NAME` or, as kubectl prints it, `node/NAME`.

@@ -25,7 +25,12 @@ pub async fn take_settings(env: &mut Environment, function: &str, with_kubeconfi
     let variables = function_variables(&aws, function, Deadline::after(PATIENCE)).await?;
     let ours = variables.into_iter().map(|(name, value)| (name.to_ascii_uppercase(), value));
     let deployed: Environment = ours.filter(|(name, _)| name.starts_with("REAPER_")).collect();
-    if STORED_KUBECONFIG.iter().all(|name| deployed.get(name).is_none()) {
+    let is_keyless = deployed.get(settings::API_AUDIENCE).is_some();
+    if is_keyless && with_kubeconfig {
+        let cause = format!("The function {function} signs in with its own role, and has no kubeconfig");
+        return Err(Failure::new(Kind::InvalidArgument, cause, "Leave out --function-kubeconfig"));
+    }
+    if !is_keyless && STORED_KUBECONFIG.iter().all(|name| deployed.get(name).is_none()) {
         let cause = format!("The function {function} is not an ec2-node-reaper: it names no kubeconfig");
         return Err(Failure::new(Kind::InvalidArgument, cause, "Check --function"));
     }
@@ -33,7 +38,8 @@ pub async fn take_settings(env: &mut Environment, function: &str, with_kubeconfi
         .map_err(|failure| Failure { message: format!("In the function {function}, {failure}"), ..failure })?;
     // Someone who exported a dry run must not lose it.
     let is_dry_run = Settings::read(env)?.dry_run;
-    for name in settings::NAMES.iter().filter(|name| with_kubeconfig || !STORED_KUBECONFIG.contains(name)) {
+    let connects = |name: &&str| STORED_KUBECONFIG.contains(name) || settings::API.contains(name);
+    for name in settings::NAMES.iter().filter(|name| with_kubeconfig || !connects(name)) {
         env.set(name, deployed.get(name).unwrap_or_default());
     }
     if is_dry_run {

@@ -4,12 +4,15 @@ mod adopt;
 mod advice;
 mod args;
 mod aws_profile;
+mod checkup;
 mod cleanup;
 mod command;
+mod credential;
 mod deployed;
 mod etcd_prune;
 mod explain;
 mod history;
+mod install;
 mod kubeconfig;
 mod orders;
 mod plan;
@@ -27,7 +30,7 @@ use std::path::Path;
 use clap::{CommandFactory, Parser};
 
 use crate::decide::Stopped;
-use crate::doctor::{self, Checkup, Status};
+use crate::doctor;
 use crate::failure::{Failure, Kind};
 use crate::function::{Handler, PAYLOAD_LIMIT, Reply, Trigger};
 use crate::kubernetes::Venue;
@@ -37,8 +40,7 @@ use crate::setup::Setup;
 use crate::text::read_capped;
 use args::{Cli, Command, Output};
 pub use command::{Exit, finish};
-use command::{WORKING_TIME, deadline, node_name};
-use terminal::{Table, Tone};
+use command::{WORKING_TIME, deadline, default_to_own_kubeconfig, node_name};
 
 pub async fn run(mut env: Environment) -> Result<Exit, Failure> {
     let cli = Cli::parse();
@@ -49,8 +51,9 @@ pub async fn run(mut env: Environment) -> Result<Exit, Failure> {
 }
 
 async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
-    let setup = set_up(cli, env);
+    let setup = set_up(cli, env.clone());
     match &cli.command {
+        Command::Setup(options) => install::run(cli, options, env).await,
         Command::Plan { all, format } => plan::run(&setup.await?, *all, format.output).await,
         Command::Explain { node, format } => explain::run(node_name(node)?, &setup.await?, format.output).await,
         Command::Sweep { asking, format } => sweep::run(&setup.await?, *asking, format.output).await,
@@ -60,7 +63,7 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
         }
         Command::Invoke { file } => invoke(&read_event(file)?, setup.await).await,
         Command::Doctor { format } => {
-            show_checkup(&doctor::examine(setup.await.as_ref(), Deadline::after(WORKING_TIME)).await, format.output)
+            checkup::show(&doctor::examine(setup.await.as_ref(), Deadline::after(WORKING_TIME)).await, format.output)
         }
         Command::Kubeconfig(options) => kubeconfig::run(&setup.await?, options).await,
         Command::Adopt(options) => adopt::run(&setup.await?, options).await,
@@ -77,12 +80,11 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
 
 async fn set_up(cli: &Cli, mut env: Environment) -> Result<Setup, Failure> {
     let (connection, source) = (&cli.connection, Settings::read(&env)?.kubeconfig);
-    if source.is_none()
-        && let Some(home) = std::env::home_dir()
-    {
-        env.set(settings::KUBECONFIG, &home.join(".kube/config").to_string_lossy());
-    }
-    let stored = matches!(source, Some(KubeconfigSource::Secret(_) | KubeconfigSource::Parameter(_)));
+    default_to_own_kubeconfig(&mut env)?;
+    let stored = matches!(
+        source,
+        Some(KubeconfigSource::Secret(_) | KubeconfigSource::Parameter(_) | KubeconfigSource::Role(_))
+    );
     let cluster_only = !stored && matches!(cli.command, Command::Kubeconfig(_) | Command::Cleanup { .. });
     let function = connection.function.as_deref().map(str::trim);
     let function_s_region = function.map(deployed::region_of).transpose()?.flatten();
@@ -123,25 +125,8 @@ fn read_event(file: &Path) -> Result<Vec<u8>, Failure> {
 async fn invoke(payload: &[u8], setup: Result<Setup, Failure>) -> Result<Exit, Failure> {
     let deadline = setup.as_ref().map_or(Deadline::after(WORKING_TIME), |setup| deadline(&setup.settings));
     match Handler::new(setup, Venue::Workstation).handle(payload, deadline).await? {
-        Reply::Checkup(checkup) => show_checkup(&checkup, Output::Json),
+        Reply::Checkup(checkup) => checkup::show(&checkup, Output::Json),
         Reply::Identity(identity) => terminal::print_json(&identity).map(|()| Exit::Success),
         Reply::Report(report) => terminal::print_json(&report).map(|()| plan::exit_for(&report)),
     }
-}
-
-fn show_checkup(checkup: &Checkup, output: Output) -> Result<Exit, Failure> {
-    let mut table = Table::new(&["CHECK", "STATUS", "DETAIL"]);
-    for check in &checkup.checks {
-        let tone = match check.status {
-            Status::Pass => Tone::Good,
-            Status::Warn | Status::Skipped => Tone::Caution,
-            Status::Fail => Tone::Bad,
-        };
-        table.row([Tone::Plain.on(&check.name), tone.on(check.status), Tone::Plain.on(&check.detail)]);
-    }
-    match output {
-        Output::Table => terminal::print(&table.render())?,
-        Output::Json => terminal::print_json(checkup)?,
-    }
-    Ok(if checkup.ok { Exit::Success } else { Exit::Failed })
 }

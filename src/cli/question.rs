@@ -18,6 +18,11 @@ pub async fn confirm(api: &Api, question: &str, asking: Asking) -> bool {
         return true;
     }
     note(&format!("{}.", target(api).await));
+    ask(question)
+}
+
+/// For a caller that has named the cluster and the account itself.
+pub fn ask(question: &str) -> bool {
     tell(&format!("{} [y/N] ", printable(question)));
     let mut answer = String::new();
     let answered = std::io::stdin().read_line(&mut answer).is_ok_and(|length| length > 0);

@@ -40,7 +40,7 @@ pub async fn announce(setup: &Setup, function: Option<&str>) -> Result<(), Failu
 }
 
 /// The function's server, if its cluster is another. Addresses prove nothing, since one cluster has many.
-async fn other_cluster(setup: &Setup, cluster: &Kubernetes, function: &str) -> Result<Option<String>, String> {
+pub async fn other_cluster(setup: &Setup, cluster: &Kubernetes, function: &str) -> Result<Option<String>, String> {
     let aws = setup.loader.aws.as_ref().map_err(|failure| failure.kind.to_string())?;
     let reply = invoke_function(aws, function, &json!({"action": "identify"}), Deadline::after(PATIENCE)).await?;
     let theirs: Identity = serde_json::from_value(reply).map_err(|_| "its answer is not ours")?;

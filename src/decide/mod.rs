@@ -22,6 +22,7 @@ pub use brief::{Brief, Interest, Order, Wish};
 pub use consent::{Consent, Proposal, Risk};
 pub use facts::{Answer, Dossier, Fate, Known, Need, Question, Removed, Trace, evidence_of};
 pub use next::{Step, next, unanswered, urgency};
+pub use orders::exclusion_from_prune;
 pub use orders::{EtcdFacts, MEND_PROVIDER_ID, Removal, TURN_ADOPTION_ON};
 pub use policy::{Policy, ReleaseMode, Stopped};
 pub use reason::{Blindness, Clue, Disposition, Doubt, Gap, Proof, Reason, undecided};

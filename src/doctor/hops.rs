@@ -1,6 +1,9 @@
 //! Each hop in turn, from the settings to EC2.
 
-use jiff::{SignedDuration, Timestamp};
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
 
 use super::checkup::{Checks, Checkup, Status};
 use super::confinement::{check_kill_switch, check_policy, check_privilege};
@@ -8,15 +11,15 @@ use super::nodes::{check_nodes, check_vpc};
 use crate::aws::probe_topic;
 use crate::decide::{ReleaseMode, Stopped};
 use crate::failure::{Failure, Kind};
-use crate::kubernetes::{Api, Right};
+use crate::kubernetes::{Api, Connection, Right, probe};
 use crate::model::{Evidence, Instance, InstanceId};
 use crate::net::Deadline;
 use crate::reaper::Cloud;
-use crate::settings::Settings;
+use crate::settings::{KubeconfigSource, Settings};
 use crate::setup::{LiveReaper, Setup};
 use crate::text::span;
 
-const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
+const SERVER_PATIENCE: Duration = Duration::from_secs(5);
 /// Any well-formed id shows whether EC2 answers the call that the loop makes.
 const PROBE_INSTANCE: &str = "i-00000000000000000";
 
@@ -40,10 +43,10 @@ pub async fn examine(setup: Result<&Setup, &Failure>, deadline: Deadline) -> Che
                 }
             }
             if let Some(topic) = &setup.settings.notify_topic {
-                let probe = probe_topic(&reaper.cloud.0, topic, deadline.halfway()).await;
+                let answer = probe_topic(&reaper.cloud.0, topic, deadline.halfway()).await;
                 let hop =
                     ("notify", Status::Pass, "SNS answers, and does not deny us the topic. Nothing was published.");
-                checks.hops(&[hop], probe.as_ref().err().map(|failure| (0, failure)));
+                checks.hops(&[hop], answer.as_ref().err().map(|failure| (0, failure)));
             }
         }
     }
@@ -78,7 +81,11 @@ async fn check_connection(checks: &mut Checks, setup: &Setup, api: &Api, deadlin
     let read = format!("Read the {}.", setup.loader.describe());
     let blamed =
         connection.as_ref().err().map(|failure| (usize::from(failure.kind == Kind::KubeconfigInvalid), failure));
-    checks.hops(&[("secret", Status::Pass, &read), ("kubeconfig", Status::Pass, "It is complete and usable.")], blamed);
+    let [origin, form] = match setup.loader.source {
+        KubeconfigSource::Role(_) => ["role-token", "api-settings"],
+        _ => ["secret", "kubeconfig"],
+    };
+    checks.hops(&[(origin, Status::Pass, &read), (form, Status::Pass, "It is complete and usable.")], blamed);
     let Ok(connection) = connection else { return false };
 
     let verified =
@@ -87,26 +94,47 @@ async fn check_connection(checks: &mut Checks, setup: &Setup, api: &Api, deadlin
         true => (Status::Pass, "The server's certificate is trusted."),
         false => (Status::Warn, "The server is not verified. Use https://, with the cluster's certificate authority."),
     };
-    let credential = match connection.expiry().map(|expiry| expiry.duration_since(Timestamp::now())) {
-        None => (Status::Pass, "Accepted. It does not say when it expires.".into()),
-        Some(left) if left < EXPIRY_WARNING => {
-            (Status::Warn, format!("It expires in {}. Store a new one from `ec2-node-reaper kubeconfig`.", span(left)))
+    let now = Timestamp::now();
+    let credential = match connection.validity().map(|it| (it.ends_soon(now), span(it.until.duration_since(now)))) {
+        None if connection.signs_in_by_role() => {
+            (Status::Pass, "Accepted. It renews itself, and nothing is stored.".into())
         }
-        Some(left) => (Status::Pass, format!("Accepted. It expires in {}.", span(left))),
+        None => (Status::Pass, "Accepted. It does not say when it expires.".into()),
+        Some((true, left)) => {
+            (Status::Warn, format!("It expires in {left}. Store a new one from `ec2-node-reaper kubeconfig`."))
+        }
+        Some((false, left)) => (Status::Pass, format!("Accepted. It expires in {left}.")),
     };
-    let probe = Right::LIST_NODES.is_held(api, deadline).await;
+    check_each_server(checks, &connection, deadline.halfway()).await;
+    let answer = Right::LIST_NODES.is_held(api, deadline).await;
     let hop = |failure: &Failure| match failure.kind {
         Kind::KubernetesTls => 1,
         Kind::KubernetesUnauthorized | Kind::KubernetesForbidden => 2,
         _ => 0,
     };
-    let reached = format!("Reached {}.", connection.server());
+    let reached = format!("Reached {}.", api.server().unwrap_or_default());
     let hops = [
         ("api-server", Status::Pass, reached.as_str()),
         ("tls", tls.0, tls.1),
         ("credential", credential.0, &credential.1),
     ];
-    checks.hops(&hops, probe.as_ref().err().map(|failure| (hop(failure), failure)))
+    checks.hops(&hops, answer.as_ref().err().map(|failure| (hop(failure), failure)))
+}
+
+/// One that fails is only a warning: the hops behind this show whether any works.
+async fn check_each_server(checks: &mut Checks, connection: &Connection, deadline: Deadline) {
+    let servers: Vec<_> = connection.at_each_server().collect();
+    if servers.len() == 1 {
+        return;
+    }
+    let deadline = deadline.min(Deadline::after(SERVER_PATIENCE));
+    for (server, answer) in servers.iter().zip(join_all(servers.iter().map(|it| probe(it, deadline))).await) {
+        let name = format!("server: {}", server.server());
+        match answer {
+            Ok(()) => checks.add(name, Status::Pass, "It answers."),
+            Err(failure) => checks.add(name, Status::Warn, failure),
+        }
+    }
 }
 
 async fn check_rights(checks: &mut Checks, reaper: &LiveReaper, deadline: Deadline) -> bool {

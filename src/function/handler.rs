@@ -9,7 +9,7 @@ use super::trigger::Trigger;
 use crate::decide::Stopped;
 use crate::doctor::{self, Checkup};
 use crate::failure::Failure;
-use crate::kubernetes::Venue;
+use crate::kubernetes::{Validity, Venue};
 use crate::net::Deadline;
 use crate::reaper::{Cluster, Request, Scope};
 use crate::report::Report;
@@ -55,6 +55,10 @@ impl Handler {
         let (scope, note) =
             match Trigger::parse(payload, self.setup.as_ref().map_or(Stopped::Keep, |setup| setup.settings.stopped))? {
                 Trigger::Doctor => return Ok(Reply::Checkup(doctor::examine(self.setup.as_ref(), deadline).await)),
+                Trigger::KeylessTrial(audience) => {
+                    let keyless = self.setup.as_ref().map(|setup| setup.by_role(audience)).map_err(Clone::clone);
+                    return Ok(Reply::Checkup(doctor::examine(keyless.as_ref(), deadline).await));
+                }
                 Trigger::Identify => return self.identify(deadline).await,
                 Trigger::Run { scope, note } => (scope, note),
             };
@@ -81,8 +85,8 @@ impl Handler {
         }))
     }
 
-    pub fn credential_expiry(&self) -> Option<jiff::Timestamp> {
-        self.reaper.as_ref().ok()?.cluster.api.credential_expiry()
+    pub fn credential_validity(&self) -> Option<Validity> {
+        self.reaper.as_ref().ok()?.cluster.api.credential_validity()
     }
 }
 

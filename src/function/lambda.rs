@@ -54,7 +54,7 @@ async fn invoke(
         Reply::Checkup(checkup) => log.document("doctor", checkup, checkup.ok),
         Reply::Identity(_) => {}
         Reply::Report(report) => {
-            for line in metrics::embedded(report, handler.credential_expiry(), function, Timestamp::now()) {
+            for line in metrics::embedded(report, handler.credential_validity(), function, Timestamp::now()) {
                 log.always(line);
             }
             report.shrink_to(RESPONSE_ROOM);

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::kubernetes::Validity;
 use crate::report::Report;
 
 const NAMESPACE: &str = "Ec2NodeReaper";
@@ -11,7 +12,7 @@ const VALUES_PER_LINE: usize = 100;
 
 type Metric = (&'static str, &'static str, Value);
 
-pub fn embedded(report: &Report, credential_expiry: Option<Timestamp>, function: &str, now: Timestamp) -> Vec<Value> {
+pub fn embedded(report: &Report, credential: Option<Validity>, function: &str, now: Timestamp) -> Vec<Value> {
     let count = |name, value: usize| (name, "Count", json!(value));
     let is_sweep = report.trigger == "sweep";
     let mut metrics = Vec::new();
@@ -22,7 +23,8 @@ pub fn embedded(report: &Report, credential_expiry: Option<Timestamp>, function:
     if is_sweep {
         metrics.push(count("SuccessfulSweeps", report.errors.is_empty().into()));
         let days_left = |expiry: Timestamp| expiry.duration_since(now).as_hours() as f64 / 24.0;
-        metrics.extend(credential_expiry.map(|expiry| ("CredentialDaysLeft", "None", json!(days_left(expiry)))));
+        metrics.extend(credential.map(|it| ("CredentialDaysLeft", "None", json!(days_left(it.until)))));
+        metrics.extend(credential.map(|it| count("CredentialExpiring", it.ends_soon(now).into())));
     }
     // A zero from a run that saw only some Nodes, or none, would clear an alarm.
     if is_sweep && report.saw_nodes {

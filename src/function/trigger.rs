@@ -11,6 +11,7 @@ use crate::decide::Stopped;
 use crate::failure::{Failure, Kind};
 use crate::model::InstanceId;
 use crate::reaper::Scope;
+use crate::settings::api::audience;
 use crate::text::{count, decode};
 
 /// A full batch from the queue takes about 0.5 MiB.
@@ -21,8 +22,13 @@ const ACCEPTED: &str = "Send an EC2 Instance State-change Notification, an SQS b
 
 #[derive(Debug, PartialEq)]
 pub enum Trigger {
-    Run { scope: Scope, note: Option<String> },
+    Run {
+        scope: Scope,
+        note: Option<String>,
+    },
     Doctor,
+    /// The self-check, signed in with the role's token for this audience.
+    KeylessTrial(String),
     Identify,
 }
 
@@ -56,6 +62,9 @@ fn read(payload: &[u8], states: &[&str]) -> Result<Trigger, String> {
         // Anything beside the action could be an option that we would silently ignore.
         (_, _, "sweep") if fields.len() == 1 => run(Scope::Sweep),
         (_, _, "doctor") if fields.len() == 1 => Ok(Trigger::Doctor),
+        (_, _, "doctor") if fields.len() == 2 && fields.contains_key("audience") => {
+            Ok(Trigger::KeylessTrial(audience(text("audience")).ok_or("has an audience that is not valid")?))
+        }
         (_, _, "identify") if fields.len() == 1 => Ok(Trigger::Identify),
         _ if fields.contains_key("Records") => batch(value, states),
         _ => changed_instance(value, states)?.map_or_else(|| Ok(ignored(states)), |id| run(Scope::Event(id))),

@@ -1,4 +1,4 @@
-//! Calls to the API server: timeouts, retries, a shared back-off, and credential rotation.
+//! Calls to the API server: timeouts, retries, a shared back-off, credential rotation and failover.
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -10,6 +10,8 @@ use tokio::sync::Mutex;
 
 use super::connection::Connection;
 use super::errors::{ApiError, Blame, Recourse};
+use super::expiry::Validity;
+use super::failover::{Failover, PATIENCE};
 use super::throttle::Throttle;
 use super::{Call, Loader, Venue};
 use crate::failure::{Failure, Kind};
@@ -26,6 +28,7 @@ pub struct Api {
     failed_load: OnceCell<Failure>,
     may_reload: Cell<bool>,
     unreachable: Cell<bool>,
+    failover: Failover,
     pub(super) throttle: Throttle,
 }
 
@@ -37,12 +40,14 @@ impl Api {
             failed_load: OnceCell::new(),
             may_reload: Cell::new(true),
             unreachable: Cell::new(false),
+            failover: Failover::default(),
             throttle: Throttle::default(),
         }
     }
 
     pub fn begin_run(&self) {
         self.may_reload.set(true);
+        self.failover.begin_run();
         // The server may have moved, and the stored kubeconfig with it.
         if self.unreachable.take()
             && let Ok(mut connection) = self.connection.try_lock()
@@ -64,6 +69,10 @@ impl Api {
                 Rc::new(loaded?)
             }
         };
+        let connection = match self.failover.has_left(&connection) {
+            true => Rc::new(connection.at(self.failover.preferred.get())?),
+            false => connection,
+        };
         Ok(slot.insert(connection).clone())
     }
 
@@ -72,8 +81,8 @@ impl Api {
         Some(self.connection.try_lock().ok()?.as_ref()?.server().to_string())
     }
 
-    pub fn credential_expiry(&self) -> Option<jiff::Timestamp> {
-        self.connection.try_lock().ok()?.as_ref()?.expiry()
+    pub fn credential_validity(&self) -> Option<Validity> {
+        self.connection.try_lock().ok()?.as_ref()?.validity()
     }
 
     /// With retries: for reads, and for writes that are harmless to repeat.
@@ -99,7 +108,14 @@ impl Api {
             }
             Err(error) => error,
         };
+        let is_the_server_s_fault = match error.failure.kind {
+            Kind::KubernetesUnreachable | Kind::KubernetesTls => true,
+            kind => (kind, &error.recourse) == (Kind::KubernetesUnavailable, &Recourse::Transient),
+        };
         match error.failure.kind {
+            _ if is_the_server_s_fault && self.failover.leave(&connection, deadline).await => {
+                error.recourse = Recourse::Transient
+            }
             Kind::KubernetesUnauthorized | Kind::KubernetesTls if self.reload(&connection, deadline).await? => {
                 error.recourse = Recourse::Transient
             }
@@ -125,11 +141,13 @@ impl Api {
                 // Jitter, so that the calls held back do not all start together.
                 tokio::time::sleep(pause + Duration::from_millis(fastrand::u64(0..200))).await;
             }
+            // Before the last look at the clock, since STS can be slow.
+            let token = connection.minted_token(deadline).await?;
             let was_refused = !own_pause.is_zero();
             if call.send_by.is_some_and(Deadline::has_passed) || was_refused && call.is_sent_once {
                 return Err(if pause.is_zero() { blame.too_late() } else { blame.throttled(Recourse::NotSent) });
             }
-            match self.exchange(connection, call, deadline).await? {
+            match self.exchange(connection, call, token, deadline).await? {
                 Ok(reply) => return Ok(reply),
                 Err(retry_after) => own_pause = retry_after,
             }
@@ -142,12 +160,11 @@ impl Api {
         &self,
         connection: &Connection,
         call: &Call,
+        token: Option<String>,
         deadline: Deadline,
     ) -> Result<Result<T, Duration>, ApiError> {
         let blame = Blame { connection, purpose: &call.purpose };
-        let request = call
-            .request(connection.minted_token()?)
-            .ok_or_else(|| blame.bad_reply(Recourse::Permanent, "not usable in a request"))?;
+        let request = call.request(token).ok_or_else(|| blame.unusable())?;
         let round_trip = async {
             let (head, body) =
                 connection.client.send(request).await.map_err(|error| blame.transport(&error))?.into_parts();
@@ -160,7 +177,11 @@ impl Api {
             Ok::<_, ApiError>((head, body))
         };
         let timeout = call.timeout.min(deadline.remaining() / 2);
-        let (head, body) = tokio::time::timeout(timeout, round_trip).await.map_err(|_| blame.timeout())??;
+        let (head, body) = tokio::select! {
+            biased;
+            answer = tokio::time::timeout(timeout, round_trip) => answer.map_err(|_| blame.timeout())??,
+            () = self.until_outrun(connection, deadline) => return Err(blame.timeout()),
+        };
         tracing::debug!(status = head.status.as_u16(), "Kubernetes: {}", call.purpose);
         if head.status == 429 {
             let asked =
@@ -178,6 +199,17 @@ impl Api {
             return reply.map_err(|_| blame.bad_reply(Recourse::Transient, "not the JSON of the Kubernetes API"));
         }
         Err(blame.refusal(head.status.as_u16(), &body, call.object.as_deref()))
+    }
+
+    /// Ends only if a call has hung for a while, and another address answers.
+    async fn until_outrun(&self, connection: &Connection, deadline: Deadline) {
+        tokio::time::sleep(PATIENCE).await;
+        let failover = &self.failover;
+        if !(failover.has_left(connection)
+            || failover.is_hasty(connection) && failover.leave(connection, deadline).await)
+        {
+            std::future::pending().await
+        }
     }
 
     /// Reads the kubeconfig again, once in a run. Returns whether a newer one is in place.
@@ -199,7 +231,7 @@ impl Api {
         if let Ok(mut slot) = self.connection.try_lock()
             && slot.as_ref().is_some_and(|current| Rc::ptr_eq(current, failed))
         {
-            *slot = Some(Rc::new(failed.reopen()?));
+            *slot = Some(Rc::new(failed.at(failed.index)?));
         }
         Ok(())
     }
@@ -223,7 +255,8 @@ mod tests {
         std::fs::write(&file, kubeconfig).unwrap();
         let (source, aws) =
             (KubeconfigSource::Files(file.display().to_string()), Err(Failure::new(Kind::AwsCredentials, "", "")));
-        let api = Api::new(Loader { source, context: None, venue: Venue::Workstation, aws });
+        let api =
+            Api::new(Loader { source, address: Default::default(), context: None, venue: Venue::Workstation, aws });
         let call = Kubernetes::read_call("n").send_by(Deadline::after(Duration::ZERO));
 
         let error = api.call_once::<IgnoredAny>(&call, Deadline::after(Duration::from_secs(60))).await.unwrap_err();

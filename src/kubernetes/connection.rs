@@ -3,33 +3,50 @@
 use std::panic;
 use std::rc::Rc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
+use x509_cert::der::pem::{LineEnding, encode_string};
 
 use super::certificates::client_flaw;
 use super::exec_plugin::EksCluster;
-use super::expiry::credential_expiry;
+use super::expiry::{Validity, credential_validity};
+use super::role_token::RoleToken;
 use super::usable::invalid;
 use crate::aws::{Aws, eks_token};
 use crate::failure::Failure;
+use crate::net::Deadline;
 
+#[derive(Clone)]
 pub struct Connection {
     pub context: String,
     pub config: kube::Config,
     pub(super) client: kube::Client,
-    pub(super) eks: Option<(EksCluster, Rc<Aws>)>,
+    pub(super) minter: Option<Minter>,
     /// An exec plugin gives a new credential whenever one is needed.
     pub(super) renews_itself: bool,
+    /// Every address of the cluster, and which of them this is.
+    pub(super) servers: Rc<[kube::Config]>,
+    pub(super) index: usize,
+}
+
+/// Makes a bearer token from our AWS credentials.
+#[derive(Clone)]
+pub(super) enum Minter {
+    Eks(EksCluster, Rc<Aws>),
+    Role(Rc<RoleToken>),
 }
 
 impl Connection {
-    pub(super) fn open(
-        context: String,
-        config: kube::Config,
-        eks: Option<(EksCluster, Rc<Aws>)>,
-    ) -> Result<Self, Failure> {
+    pub(super) fn open(context: String, servers: Rc<[kube::Config]>) -> Result<Self, Failure> {
+        let config = servers[0].clone();
+        let client = Self::client_for(&config)?;
+        Ok(Self { context, config, client, minter: None, renews_itself: false, servers, index: 0 })
+    }
+
+    fn client_for(config: &kube::Config) -> Result<kube::Client, Failure> {
         // kube's messages can quote a key.
-        let client = build_client(&config)?.map_err(|error| match error {
+        build_client(config)?.map_err(|error| match error {
             kube::Error::Auth(_) => {
                 invalid("has a token that cannot be used", "Check that it is whole and on one line")
             }
@@ -44,16 +61,38 @@ impl Connection {
                 "asks for a proxy or an option that is not supported",
                 "Use an http:// or https:// proxy, or none",
             ),
-        })?;
-        Ok(Self { context, config, client, eks, renews_itself: false })
+        })
     }
 
-    /// The same credential with no pooled connections.
-    pub(super) fn reopen(&self) -> Result<Self, Failure> {
-        Ok(Self {
-            renews_itself: self.renews_itself,
-            ..Self::open(self.context.clone(), self.config.clone(), self.eks.clone())?
-        })
+    fn with_config(&self, config: kube::Config) -> Result<Self, Failure> {
+        Ok(Self { client: Self::client_for(&config)?, config, ..self.clone() })
+    }
+
+    /// The same credential at one of the addresses, with no pooled connections.
+    pub(super) fn at(&self, index: usize) -> Result<Self, Failure> {
+        let index = index % self.servers.len();
+        Ok(Self { index, ..self.with_config(self.servers[index].clone())? })
+    }
+
+    pub fn at_each_server(&self) -> impl Iterator<Item = Self> {
+        (0..self.servers.len()).filter_map(|index| self.at(index).ok())
+    }
+
+    /// The same server, which must now show `name` in its certificate.
+    pub fn expecting(&self, name: &str) -> Result<Self, Failure> {
+        let mut config = self.config.clone();
+        config.tls_server_name = Some(name.into());
+        self.with_config(config)
+    }
+
+    pub fn signs_in_by_role(&self) -> bool {
+        matches!(self.minter, Some(Minter::Role(_)))
+    }
+
+    /// The certificates that it trusts, as a kubeconfig holds them.
+    pub fn authority(&self) -> Option<String> {
+        let pem = |der: &Vec<u8>| encode_string("CERTIFICATE", LineEnding::LF, der).ok();
+        Some(BASE64_STANDARD.encode(self.config.root_cert.as_ref()?.iter().filter_map(pem).collect::<String>()))
     }
 
     /// Host and port.
@@ -61,17 +100,22 @@ impl Connection {
         self.config.cluster_url.authority().map_or("", http::uri::Authority::as_str)
     }
 
-    pub fn expiry(&self) -> Option<Timestamp> {
-        credential_expiry(&self.config.auth_info).filter(|_| !self.renews_itself)
+    pub fn validity(&self) -> Option<Validity> {
+        credential_validity(&self.config.auth_info).filter(|_| !self.renews_itself)
     }
 
-    /// Minted for each request, so that it cannot expire in a frozen process.
-    pub(super) fn minted_token(&self) -> Result<Option<String>, Failure> {
-        let Some((cluster, aws)) = &self.eks else { return Ok(None) };
-        let token = eks_token(&aws.config, &cluster.name, cluster.region.as_ref(), Timestamp::now());
-        token.map(Some).ok_or_else(|| {
-            invalid("asks for an EKS token in another partition", "Correct the --region in its exec arguments")
-        })
+    /// Asked for before each request, so that it cannot expire in a frozen process.
+    pub(super) async fn minted_token(&self, deadline: Deadline) -> Result<Option<String>, Failure> {
+        match &self.minter {
+            None => Ok(None),
+            Some(Minter::Role(token)) => token.current(deadline).await.map(Some),
+            Some(Minter::Eks(cluster, aws)) => {
+                let token = eks_token(&aws.config, &cluster.name, cluster.region.as_ref(), Timestamp::now());
+                token.map(Some).ok_or_else(|| {
+                    invalid("asks for an EKS token in another partition", "Correct the --region in its exec arguments")
+                })
+            }
+        }
     }
 
     /// A server, or a proxy before it, may echo our credential.
@@ -81,9 +125,8 @@ impl Connection {
         let message = known
             .filter(|secret| !secret.is_empty())
             .fold(message.to_string(), |message, secret| message.replace(secret, "[redacted]"));
-        let words = message
-            .split(' ')
-            .map(|word| if word.len() > 300 || word.contains("k8s-aws-v1.") { "[redacted]" } else { word });
+        let is_a_token = |word: &str| word.len() > 300 || word.contains("k8s-aws-v1.") || word.contains(".eyJ");
+        let words = message.split(' ').map(|word| if is_a_token(word) { "[redacted]" } else { word });
         words.collect::<Vec<_>>().join(" ")
     }
 }

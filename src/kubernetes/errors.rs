@@ -64,7 +64,8 @@ pub struct Blame<'a> {
 
 /// How a refusal names the policy of docs/deploy.md that stops every write.
 pub const KILL_SWITCH: &str = "ValidatingAdmissionPolicy 'ec2-node-reaper-stop'";
-const REACH: &str = "Check the kubeconfig's server address, and the function's subnets and security groups";
+const REACH: &str =
+    "Check the kubeconfig's server address or REAPER_API_SERVER, and the function's subnets and security groups";
 const PROXY: &str = "Check the kubeconfig's server address, and any proxy or load balancer before the API server";
 
 impl Blame<'_> {
@@ -79,6 +80,10 @@ impl Blame<'_> {
 
     pub fn bad_reply(&self, recourse: Recourse, what: &str) -> ApiError {
         self.error(recourse, Kind::KubernetesBadReply, &format!("sent an answer that is {what}"), PROXY)
+    }
+
+    pub fn unusable(&self) -> ApiError {
+        self.bad_reply(Recourse::Permanent, "not usable in a request")
     }
 
     pub fn throttled(&self, recourse: Recourse) -> ApiError {
@@ -136,10 +141,15 @@ impl Blame<'_> {
                 Kind::KubernetesUnavailable,
                 "The list took too long; the next sweep starts it again",
             ),
+            (401, _) if self.connection.signs_in_by_role() => (
+                Recourse::Permanent,
+                Kind::KubernetesUnauthorized,
+                "The API server does not trust the issuer, the audience or this role. Give it the AuthenticationConfiguration that `ec2-node-reaper setup --keyless` prints, and check in its log that it can reach the issuer",
+            ),
             (401, _) => (
                 Recourse::Permanent,
                 Kind::KubernetesUnauthorized,
-                "The credential is expired or revoked: store a new one from `ec2-node-reaper kubeconfig`",
+                "The credential is expired or revoked: run setup again, or store a new one from `ec2-node-reaper kubeconfig`",
             ),
             (403, _) if status.message.contains(KILL_SWITCH) => (
                 Recourse::Permanent,

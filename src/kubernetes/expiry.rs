@@ -1,30 +1,48 @@
 //! When the cluster credential expires, where it says so.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
+use x509_cert::time::Time;
 
 use super::certificates::client_chain;
 
-pub fn credential_expiry(user: &AuthInfo) -> Option<Timestamp> {
-    let token = user.token.as_ref().and_then(|token| token_expiry(token.expose_secret()));
-    token.into_iter().chain(certificate_expiry(user)).min()
+const LONGEST_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Validity {
+    pub until: Timestamp,
+    since: Option<Timestamp>,
 }
 
-/// The `exp` claim of a JWT.
-pub fn token_expiry(token: &str) -> Option<Timestamp> {
+impl Validity {
+    /// In the last third of its life, and for 30 days at most.
+    pub fn ends_soon(&self, now: Timestamp) -> bool {
+        let third = self.since.map_or(LONGEST_WARNING, |since| self.until.duration_since(since) / 3);
+        self.until.duration_since(now) < third.min(LONGEST_WARNING)
+    }
+}
+
+pub fn credential_validity(user: &AuthInfo) -> Option<Validity> {
+    let token = user.token.as_ref().and_then(|token| token_validity(token.expose_secret()));
+    token.into_iter().chain(certificate_validity(user)).min()
+}
+
+/// The `exp` and `iat` claims of a JWT.
+pub fn token_validity(token: &str) -> Option<Validity> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
-    Timestamp::from_second(claims["exp"].as_i64()?).ok()
+    let time = |claim: &str| Timestamp::from_second(claims[claim].as_i64()?).ok();
+    Some(Validity { until: time("exp")?, since: time("iat") })
 }
 
 /// k3s writes the issuer's certificate after the client's; the first to end counts.
-fn certificate_expiry(user: &AuthInfo) -> Option<Timestamp> {
+fn certificate_validity(user: &AuthInfo) -> Option<Validity> {
+    let time = |time: Time| Timestamp::from_second(time.to_unix_duration().as_secs().try_into().ok()?).ok();
     let chain = client_chain(user)?;
-    let end =
-        chain.iter().map(|certificate| certificate.tbs_certificate().validity().not_after.to_unix_duration()).min()?;
-    Timestamp::from_second(end.as_secs().try_into().ok()?).ok()
+    let spans = chain.iter().map(|certificate| certificate.tbs_certificate().validity());
+    spans.filter_map(|span| Some(Validity { until: time(span.not_after)?, since: time(span.not_before) })).min()
 }
 
 #[cfg(test)]
@@ -34,14 +52,25 @@ mod tests {
     use super::*;
 
     fn certificate_expiry(data: &str) -> Option<Timestamp> {
-        credential_expiry(&AuthInfo { client_certificate_data: Some(data.into()), ..AuthInfo::default() })
+        let user = AuthInfo { client_certificate_data: Some(data.into()), ..AuthInfo::default() };
+        credential_validity(&user).map(|validity| validity.until)
+    }
+
+    #[test]
+    fn the_warning_scales_with_the_credential_s_life() {
+        let (until, hours) = (crate::fixtures::NOW, SignedDuration::from_hours);
+        for (life, warning) in [(Some(24), 8), (Some(8760), 720), (None, 720)] {
+            let validity = Validity { until, since: life.map(|life| until - hours(life)) };
+            assert!(!validity.ends_soon(until - hours(warning)), "{life:?}");
+            assert!(validity.ends_soon(until - hours(warning - 1)), "{life:?}");
+        }
     }
 
     #[test]
     fn a_jwt_has_an_expiry_and_other_tokens_have_none() {
         let claims = BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":1800000000}"#);
-        assert_eq!(token_expiry(&format!("h.{claims}.s")), Some(crate::fixtures::NOW));
-        assert_eq!(token_expiry("abcdef.0123456789abcdef"), None);
+        assert_eq!(token_validity(&format!("h.{claims}.s")).unwrap().until, crate::fixtures::NOW);
+        assert_eq!(token_validity("abcdef.0123456789abcdef"), None);
     }
 
     #[test]

@@ -2,12 +2,13 @@
 
 use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
-use url::{Host, Url};
+use url::Url;
 
 use super::document::without_whitespace;
 use super::exec_plugin::{EksCluster, eks_cluster, is_installed};
 use super::usable::{REMAKE, Venue, invalid};
 use crate::failure::Failure;
+use crate::settings::api::is_usable_server;
 
 /// A kubeconfig with one context picked and checked.
 pub struct Chosen {
@@ -60,15 +61,6 @@ fn lacks(entry: &str) -> Failure {
     invalid(&cause, "Check it with `kubectl config view --minify`, or make a new one with `ec2-node-reaper kubeconfig`")
 }
 
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        None => false,
-    }
-}
-
 fn file_reference(field: &str) -> Failure {
     let fix = "Embed the data with `kubectl config view --minify --flatten`, or use `ec2-node-reaper kubeconfig`";
     invalid(&format!("refers to a file ({field}), and Lambda has no such file"), fix)
@@ -77,11 +69,7 @@ fn file_reference(field: &str) -> Failure {
 fn check_cluster(cluster: &mut Cluster, venue: Venue) -> Result<(), Failure> {
     cluster.server = cluster.server.as_deref().map(|server| server.trim().into());
     let url = cluster.server.as_deref().and_then(|server| Url::parse(server).ok());
-    let usable = |url: &Url| {
-        let private = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
-        private && url.username().is_empty() && url.password().is_none() && url.query().is_none()
-    };
-    if !url.as_ref().is_some_and(usable) {
+    if !url.as_ref().is_some_and(is_usable_server) {
         return Err(invalid("has no usable server address", "Set `server` to https://HOST:PORT, with no user name"));
     }
     cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().map(without_whitespace);

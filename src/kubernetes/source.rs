@@ -1,24 +1,26 @@
-//! Fetching the kubeconfig from its file, secret or parameter.
+//! Fetching the kubeconfig from its file, secret or parameter, or making one for our AWS role.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use kube::config::Kubeconfig;
 
-use super::connection::Connection;
+use super::connection::{Connection, Minter};
 use super::document::{SIZE_LIMIT, parse};
 use super::kubeconfig;
+use super::role_token::RoleToken;
 use super::sign_in::sign_in;
 use super::usable::{Venue, invalid};
 use crate::aws::{Aws, read_parameter, read_secret};
 use crate::failure::{Failure, Kind};
 use crate::net::Deadline;
-use crate::settings::KubeconfigSource;
+use crate::settings::{self, ApiAddress, KubeconfigSource};
 use crate::text::read_capped;
 
 #[derive(Clone)]
 pub struct Loader {
     pub source: KubeconfigSource,
+    pub address: ApiAddress,
     pub context: Option<String>,
     pub venue: Venue,
     /// Only a command that reads a file, and mints no EKS token, can do without.
@@ -35,12 +37,41 @@ impl Loader {
             KubeconfigSource::Parameter(name) => {
                 (parse(&read_parameter(aws()?, name, deadline).await?)?, Venue::Lambda)
             }
+            KubeconfigSource::Role(_) if self.address.servers.is_empty() || self.address.authority.is_none() => {
+                let cause = "Signing in with the role needs the API server's address and its certificate authority";
+                let fix = format!("Set {} and {}", settings::API_SERVER, settings::API_CA);
+                return Err(Failure::new(Kind::InvalidSettings, cause, fix));
+            }
+            KubeconfigSource::Role(_) => (parse(FOR_THE_ROLE.as_bytes())?, Venue::Lambda),
         };
-        let chosen = kubeconfig::choose(parsed, self.context.as_deref(), venue)?;
-        let eks = chosen.eks.clone().map(|eks| self.aws.clone().map(|aws| (eks, aws))).transpose()?;
-        let (context, mut config) = (chosen.context.clone(), chosen.into_config().await?);
-        let renews_itself = sign_in(&mut config.auth_info)?;
-        Ok(Connection { renews_itself, ..Connection::open(context, config, eks)? })
+        let (mut context, mut minter, mut servers) = (String::new(), None, Vec::new());
+        for index in 0..self.address.servers.len().max(1) {
+            let chosen = kubeconfig::choose(self.readdress(parsed.clone(), index), self.context.as_deref(), venue)?;
+            minter = chosen.eks.clone().map(|eks| self.aws.clone().map(|aws| Minter::Eks(eks, aws))).transpose()?;
+            context.clone_from(&chosen.context);
+            servers.push(chosen.into_config().await?);
+        }
+        if let KubeconfigSource::Role(audience) = &self.source {
+            let token = RoleToken::new(self.aws.clone()?, audience);
+            token.current(deadline).await?;
+            minter = Some(Minter::Role(Rc::new(token)));
+        }
+        let mut user = servers[0].auth_info.clone();
+        let renews_itself = sign_in(&mut user)?;
+        servers.iter_mut().for_each(|config| config.auth_info = user.clone());
+        Ok(Connection { minter, renews_itself, ..Connection::open(context, servers.into())? })
+    }
+
+    fn readdress(&self, mut kubeconfig: Kubeconfig, index: usize) -> Kubeconfig {
+        let ApiAddress { servers, authority, tls_name } = &self.address;
+        for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+            cluster.server = servers.get(index).map(ToString::to_string).or(cluster.server.take());
+            cluster.tls_server_name = tls_name.clone().or(cluster.tls_server_name.take());
+            if authority.is_some() {
+                (cluster.certificate_authority_data, cluster.insecure_skip_tls_verify) = (authority.clone(), None);
+            }
+        }
+        kubeconfig
     }
 
     pub fn describe(&self) -> String {
@@ -48,9 +79,12 @@ impl Loader {
             KubeconfigSource::Files(paths) => format!("file {paths}"),
             KubeconfigSource::Secret(name) => format!("secret {name}"),
             KubeconfigSource::Parameter(name) => format!("parameter {name}"),
+            KubeconfigSource::Role(audience) => format!("role's token for the audience {audience}"),
         }
     }
 }
+
+const FOR_THE_ROLE: &str = "{clusters: [{name: c, cluster: {}}], contexts: [{name: aws-role, context: {cluster: c}}]}";
 
 /// Merges as kubectl does: the first file to set something wins, and missing ones are passed over.
 fn read_files(paths: &str) -> Result<Kubeconfig, Failure> {

@@ -1,17 +1,22 @@
 //! One Node's progress through a run, and the limits that keep it from going round in circles.
 
 use std::mem::{Discriminant, discriminant};
+use std::time::Duration;
 
 use jiff::SignedDuration;
 
 use crate::decide::{Brief, Question, Risk, Terms, Verdict};
 use crate::model::Change;
+use crate::net::Deadline;
 
 const MOST_RETRIES: u32 = 4;
 /// Of one change, between two pauses. More means that something undoes it.
 const MOST_WRITES: usize = 6;
 /// Of one kind of fact. More means that each goes stale while the next is fetched.
 const MOST_REFETCHES: usize = 4;
+/// No fact goes stale sooner. Until then, a census may need the same kind of fact about one Node after another.
+const SHORTEST_LIFE: Duration = Duration::from_secs(5);
+const MOST_QUICK_REFETCHES: usize = 40;
 
 pub struct Task {
     pub name: String,
@@ -26,7 +31,8 @@ pub struct Task {
     pub has_sought_survivors: bool,
     retries: u32,
     writes: Vec<Change>,
-    refetched: Vec<Discriminant<Question>>,
+    /// Each with the moment from which its answer can have gone stale.
+    refetched: Vec<(Discriminant<Question>, Deadline)>,
 }
 
 impl Task {
@@ -59,8 +65,10 @@ impl Task {
     }
 
     pub fn may_refetch(&mut self, question: &Question) -> bool {
-        self.refetched.push(discriminant(question));
-        self.refetched.iter().filter(|kind| **kind == discriminant(question)).count() <= MOST_REFETCHES
+        self.refetched.push((discriminant(question), Deadline::after(SHORTEST_LIFE)));
+        let alike = || self.refetched.iter().filter(|(kind, _)| *kind == discriminant(question));
+        let has_taken_long = alike().any(|(_, good_until)| good_until.has_passed());
+        alike().count() <= if has_taken_long { MOST_REFETCHES } else { MOST_QUICK_REFETCHES }
     }
 
     /// `None` when the retries are used up.

@@ -3,7 +3,8 @@
 use crate::text::quoted;
 
 /// These run on a server, or with an admin's own context, where our flags would mislead.
-const UNAIMED: [&str; 3] = ["ec2-node-reaper etcd-prune", "ec2-node-reaper kubeconfig", "ec2-node-reaper invoke"];
+const UNAIMED: [&str; 4] =
+    ["ec2-node-reaper setup", "ec2-node-reaper etcd-prune", "ec2-node-reaper kubeconfig", "ec2-node-reaper invoke"];
 const FOR_KUBECTL: [&str; 2] = ["--kubeconfig", "--context"];
 
 /// Each flag with its value. That of a switch is `true`.

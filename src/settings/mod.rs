@@ -1,10 +1,12 @@
 //! The `REAPER_*` settings. Each is also a CLI flag and a template parameter.
 
+pub mod api;
 mod environment;
 mod selector;
 
 use jiff::SignedDuration;
 
+pub use api::{ApiAddress, is_loopback};
 pub use environment::Environment;
 pub use selector::{Selector, is_dns_name};
 
@@ -16,6 +18,10 @@ use crate::text::excerpt;
 pub const KUBECONFIG: &str = "KUBECONFIG";
 pub const KUBECONFIG_SECRET: &str = "REAPER_KUBECONFIG_SECRET";
 pub const KUBECONFIG_PARAMETER: &str = "REAPER_KUBECONFIG_PARAMETER";
+pub const API_SERVER: &str = "REAPER_API_SERVER";
+pub const API_CA: &str = "REAPER_API_CA";
+pub const API_TLS_NAME: &str = "REAPER_API_TLS_NAME";
+pub const API_AUDIENCE: &str = "REAPER_API_AUDIENCE";
 pub const GRACE: &str = "REAPER_GRACE";
 pub const MAX_WAIT: &str = "REAPER_MAX_WAIT";
 pub const DRY_RUN: &str = "REAPER_DRY_RUN";
@@ -30,9 +36,17 @@ pub const ADOPT: &str = "REAPER_ADOPT";
 pub const VPC: &str = "REAPER_VPC";
 pub const CLUSTER_TAG: &str = "REAPER_CLUSTER_TAG";
 
-pub const NAMES: [&str; 15] = [
+/// Each names a credential, so only one may be set.
+pub const SOURCES: [&str; 4] = [KUBECONFIG, KUBECONFIG_SECRET, KUBECONFIG_PARAMETER, API_AUDIENCE];
+pub const API: [&str; 4] = [API_SERVER, API_CA, API_TLS_NAME, API_AUDIENCE];
+
+pub const NAMES: [&str; 19] = [
     KUBECONFIG_SECRET,
     KUBECONFIG_PARAMETER,
+    API_SERVER,
+    API_CA,
+    API_TLS_NAME,
+    API_AUDIENCE,
     GRACE,
     MAX_WAIT,
     DRY_RUN,
@@ -56,6 +70,7 @@ const MOST_VPCS: usize = 50;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub kubeconfig: Option<KubeconfigSource>,
+    pub api: ApiAddress,
     pub grace: SignedDuration,
     /// Unset, it depends on the trigger.
     pub max_wait: Option<SignedDuration>,
@@ -78,6 +93,8 @@ pub enum KubeconfigSource {
     Files(String),
     Secret(String),
     Parameter(String),
+    /// No kubeconfig: STS gives our AWS role a token for this audience.
+    Role(String),
 }
 
 impl Settings {
@@ -90,8 +107,18 @@ impl Settings {
         let env = our_variables(environment)?;
         let selector_forms = "a Kubernetes label selector, such as pool=web or tier in (a,b),!gpu";
         let vpc_forms = format!("up to {MOST_VPCS} VPC ids separated by commas, such as vpc-0a1b2c3d");
+        let server_forms = "up to 9 addresses separated by commas, such as https://10.0.1.10:6443";
         Ok(Self {
             kubeconfig: kubeconfig_source(&env)?,
+            api: ApiAddress {
+                servers: env.parse(API_SERVER, server_forms, api::servers)?.unwrap_or_default(),
+                authority: env.parse(API_CA, "the cluster's CA certificate, as PEM or its base64", api::authority)?,
+                tls_name: env.parse(
+                    API_TLS_NAME,
+                    "a name in the server's certificate, such as kubernetes",
+                    api::tls_name,
+                )?,
+            },
             grace: env.parse(GRACE, DURATION_FORMS, duration)?.unwrap_or(SignedDuration::from_mins(2)),
             max_wait: env.parse(MAX_WAIT, DURATION_FORMS, duration)?,
             dry_run: env.flag(DRY_RUN)?,
@@ -149,11 +176,12 @@ fn kubeconfig_source(env: &Environment) -> Result<Option<KubeconfigSource>, Fail
         env.parse(KUBECONFIG, "a file's path, not the kubeconfig itself", path)?.map(KubeconfigSource::Files),
         env.parse(KUBECONFIG_SECRET, stored, name_or_arn)?.map(KubeconfigSource::Secret),
         env.parse(KUBECONFIG_PARAMETER, stored, name_or_arn)?.map(KubeconfigSource::Parameter),
+        env.parse(API_AUDIENCE, "up to 256 letters, digits and / _ . : -", api::audience)?.map(KubeconfigSource::Role),
     ];
     let mut sources = sources.into_iter().flatten();
     let source = sources.next();
     if sources.next().is_some() {
-        let cause = format!("More than one of {KUBECONFIG}, {KUBECONFIG_SECRET} and {KUBECONFIG_PARAMETER} is set");
+        let cause = format!("More than one of {} is set", SOURCES.join(", "));
         return Err(Failure::new(Kind::InvalidSettings, cause, "Keep the one for the cluster that you mean"));
     }
     Ok(source)
@@ -226,6 +254,10 @@ mod tests {
             (FORGOTTEN_LIMIT, "-1"),
             (RELEASE, "never"),
             (VPC, "vpc-*"),
+            (API_SERVER, "https://me:hunter2@api"),
+            (API_CA, "hunter2"),
+            (API_TLS_NAME, "https://api"),
+            (API_AUDIENCE, "any*"),
             (KUBECONFIG_SECRET, "token: hunter2"),
             (KUBECONFIG, "kind: Config\ntoken: hunter2"),
         ] {

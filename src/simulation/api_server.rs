@@ -60,7 +60,11 @@ impl Cluster for Network {
     }
 
     async fn lease(&self, name: &str, deadline: Deadline) -> Result<Lease, Failure> {
-        self.call("lease", deadline, |world| world.nodes.get(name).map_or(Lease::Missing, |record| record.lease)).await
+        self.call("lease", deadline, |world| {
+            self.run.borrow_mut().books.leases_read.insert(name.into(), world.now());
+            world.nodes.get(name).map_or(Lease::Missing, |record| record.lease)
+        })
+        .await
     }
 
     async fn write(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written {

@@ -36,7 +36,13 @@ pub fn disturb_slot(landscape: &Landscape, world: &mut World, slot: u32) -> Opti
     let what = befall(&mut world.machines[index], now, shortest_memory)?;
     let machine = world.machines[index].clone();
     world.tell(what, &format!("machine {index} of {}: {:?}", machine.node_name(), machine.power));
-    if what == "terminate" && machine.net == Net::WithSecond && one_in(2) {
+    let is_taken = world.machines.iter().any(|other| other.slot == slot + SECOND_SLOT);
+    if what == "terminate"
+        && machine.net == Net::WithSecond
+        && !is_taken
+        && is_out_of_quarantine(world, slot)
+        && one_in(2)
+    {
         landscape.launch_steady(world, slot + SECOND_SLOT, now);
         world.count("second address reused");
     }
@@ -87,10 +93,14 @@ fn reuse_address(landscape: &Landscape, world: &mut World, slot: u32) {
     }
     if !one_in(3) {
         landscape.launch(world, slot, 0);
-    } else if stock().all(|record| record.named().is_some() || now > record.heard + seconds(QUARANTINE)) {
+    } else if is_out_of_quarantine(world, slot) {
         let stranger = world.add(landscape.machine(slot, now));
         world.tell("address reused", &format!("at slot {slot} by machine {stranger}"));
     }
+}
+
+fn is_out_of_quarantine(world: &World, slot: u32) -> bool {
+    records_at(world, slot).all(|record| record.named().is_some() || world.now() > record.heard + seconds(QUARANTINE))
 }
 
 fn records_at(world: &World, slot: u32) -> impl Iterator<Item = &Record> {

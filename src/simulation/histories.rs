@@ -86,7 +86,11 @@ async fn troubled_days(fleet: &Fleet, landscape: &Landscape) {
             1..4 => fleet.start(Scope::Sweep),
             4..7 => {
                 let commands = [Command::Sweep, Command::Release, Command::Release, Command::Prune, Command::Adopt];
-                let command = if one_in(20) { Command::SetProviderId } else { pick(&commands) };
+                let command = match pick(&commands) {
+                    _ if one_in(20) => Command::SetProviderId,
+                    _ if landscape.is_stock && one_in(2) => Command::Prune,
+                    usual => usual,
+                };
                 spawn_local(Operator { fleet: fleet.clone(), landscape: landscape.clone() }.run(command));
             }
             _ => {}

@@ -26,6 +26,8 @@ pub struct Landscape {
     pub anchored: bool,
     /// Every Node's InternalIP is on an overlay.
     pub overlay: bool,
+    /// Mostly default k3s Nodes, each at its instance's address: the only kind of cluster that can be pruned.
+    pub is_stock: bool,
     pub controllers_can_die: bool,
     other_account_rate: f64,
     /// How the machines of each slot are set up.
@@ -35,14 +37,17 @@ pub struct Landscape {
 impl Landscape {
     pub fn populate(world: &mut World) -> Self {
         let (two_regions, overlay) = (one_in(2), one_in(8));
+        let is_stock = !overlay && one_in(5);
         let style = |_| {
             let net = pick(&[Net::Primary, Net::Primary, Net::Primary, Net::WithSecond, Net::Overlay, Net::Ipv6Only]);
+            let net = if is_stock { Net::Primary } else { net };
             (pick(&[Name::Plain, Name::Plain, Name::Address, Name::Id]), if overlay { Net::Overlay } else { net })
         };
         let landscape = Self {
             two_regions,
             anchored: two_regions || one_in(2),
             overlay,
+            is_stock,
             controllers_can_die: one_in(2),
             other_account_rate: pick(&[0.0, 0.0, 0.3]),
             styles: (0..SLOTS).map(style).collect(),
@@ -77,7 +82,7 @@ impl Landscape {
         if machine.net == Net::WithSecond && world.machines.iter().any(|other| other.slot == slot + SECOND_SLOT) {
             machine.net = Net::Primary;
         }
-        let naming = match fastrand::u32(0..14) {
+        let naming = match fastrand::u32(0..if self.is_stock { 5 } else { 14 }) {
             0..4 if machine.can_be_found() && !world.shows_a_holder_of(slot) => Naming::Stock,
             4..7 => Naming::Zoneless,
             7 if machine.can_be_found() => Naming::Wrong(self.bystander(world, slot, false)),

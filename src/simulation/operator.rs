@@ -34,6 +34,11 @@ struct Plan {
 
 impl Operator {
     pub async fn run(self, command: Command) {
+        // Long enough, at times, for what has just died to turn NotReady.
+        sleep(Duration::from_secs(pick(&[0, 0, 70]))).await;
+        if !self.fleet.is_troubled.get() {
+            return;
+        }
         let mut process = self.fleet.boot();
         self.fleet.world().advance();
         let Some(node) = self.choose(command) else { return };
@@ -41,13 +46,13 @@ impl Operator {
         let everyone = || Vec::from_iter(self.fleet.world().nodes.values().map(read));
         // To adopt an instance is to say that its VPC is the cluster's, so a person who is warned of that stops.
         let mut heeds_warnings = false;
+        if matches!(command, Command::Sweep | Command::Prune) {
+            let has_the_wrong_account = self.landscape.anchored && one_in(4);
+            process.run().has_the_wrong_account = has_the_wrong_account;
+            self.fleet.world().count(if has_the_wrong_account { "wrong account" } else { "right account" });
+        }
         let scope = match command {
-            Command::Sweep => {
-                let has_the_wrong_account = self.landscape.anchored && one_in(4);
-                process.run().has_the_wrong_account = has_the_wrong_account;
-                self.fleet.world().count(if has_the_wrong_account { "wrong account" } else { "right account" });
-                Scope::Sweep
-            }
+            Command::Sweep => Scope::Sweep,
             Command::Prune => Scope::orders(everyone(), &Wish::Prune),
             Command::SetProviderId => Scope::orders(everyone(), &Wish::Fill),
             Command::Adopt => {

@@ -12,6 +12,7 @@ from samtranslator.yaml_helper import yaml_parse
 
 ACCOUNT, REGION = "123456789012", "us-east-1"
 NO_VALUE = object()
+LATER = "(known after creation)"
 
 
 def load(path=ROOT / "template.yaml"):
@@ -55,9 +56,11 @@ class Stack:
             "Function": name,
             "Function.Arn": f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}",
             "LogGroup": f"/aws/lambda/{name}",
-            "Queue": "(known after creation)",
+            "Queue": LATER,
             "Queue.Arn": f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}",
-            "Role.Arn": "(known after creation)",
+            "AlarmTopic": f"arn:aws:sns:{REGION}:{ACCOUNT}:{name}-alarms",
+            "SecurityGroup": LATER,
+            "Role.Arn": LATER,
             "SweepRule.Arn": f"arn:aws:events:{REGION}:{ACCOUNT}:rule/{name}-sweep",
         }
 

@@ -7,6 +7,8 @@ NEW_ROLE = "The role defined for the function cannot be assumed by Lambda."
 NEW_RIGHTS = (
     "The provided execution role does not have permissions to call CreateNetworkInterface on EC2"
 )
+NEW_GRANT = "Lambda was unable to configure access: KMS key is invalid for CreateGrant."
+THROTTLED = "Your request has been throttled by EC2, please make sure you have enough API rate."
 
 
 def error(status, kind, message):
@@ -20,6 +22,7 @@ class SlowLambda:
     def __init__(self):
         self.refusals = []
         self.logging = None
+        self.changes = []
         self.busy, self.reads_left = {}, 0
 
     def __call__(self, request, forward):
@@ -34,7 +37,9 @@ class SlowLambda:
         if (creates or configures) and self.refusals:
             return error(400, "InvalidParameterValueException", self.refusals.pop(0))
         if creates or configures:
-            self.logging = json.loads(request.body).get("LoggingConfig", self.logging)
+            sent = json.loads(request.body)
+            self.logging = sent.get("LoggingConfig", self.logging)
+            self.changes.append(sent.keys() & {"VpcConfig", "Environment"})
         if creates or configures or found[2] == "/code":
             self.busy = {"State": "Pending"} if creates else {"LastUpdateStatus": "InProgress"}
             self.reads_left = 2

@@ -3,7 +3,7 @@
 import pytest
 from deployed import assert_matches_template, states_that_the_rule_takes
 from proxy import proxy
-from slow_lambda import NEW_RIGHTS, NEW_ROLE, SlowLambda, error
+from slow_lambda import NEW_GRANT, NEW_RIGHTS, NEW_ROLE, THROTTLED, SlowLambda, error
 
 DEPLOY = "infra/cargo-lambda/deploy.sh"
 
@@ -25,7 +25,7 @@ def deploy(shell, moto_url):
 def test_the_script_deploys_and_updates_what_the_template_does(aws, deploy):
     selector, key = "tier in (a,b),!gpu", "arn:aws:kms:us-east-1:123456789012:key/0a1b"
     slow = SlowLambda()
-    slow.refusals = [NEW_ROLE]
+    slow.refusals = [NEW_ROLE, NEW_GRANT]
     deploy("by-script", slow, REAPER_KUBECONFIG_SECRET="reaper", REAPER_SELECTOR=selector)
     stack = assert_matches_template(aws, "by-script", KubeconfigSecret="reaper", Selector=selector)
     assert states_that_the_rule_takes(aws, "by-script") == ["terminated"]
@@ -39,7 +39,8 @@ def test_the_script_deploys_and_updates_what_the_template_does(aws, deploy):
     env = {"SUBNET_IDS": subnet, "SECURITY_GROUP_IDS": group, "KMS_KEY_ARN": key}
     topic = "arn:aws:sns:us-east-1:123456789012:changes"
     env |= {"REAPER_STOPPED": "release", "REAPER_NOTIFY_TOPIC": topic, "LOG_LEVEL": "WARN"}
-    slow.refusals = [NEW_RIGHTS]
+    slow.refusals = [NEW_RIGHTS, THROTTLED]
+    slow.changes.clear()
     deploy("by-script", slow, REAPER_KUBECONFIG_PARAMETER="/reaper", **env)
     parameters = {"SubnetIds": subnet, "SecurityGroupIds": group, "KmsKeyArn": key}
     parameters |= {"Stopped": "release", "NotifyTopic": topic, "LogLevel": "WARN", "Paused": "true"}
@@ -49,6 +50,15 @@ def test_the_script_deploys_and_updates_what_the_template_does(aws, deploy):
         assert aws("events").list_targets_by_rule(Rule=rule["Name"])["Targets"] == rule["Targets"]
     retries = aws("lambda").get_function_event_invoke_config(FunctionName="by-script")
     assert retries["MaximumRetryAttempts"] == 0
+    # The move is over before any setting changes.
+    assert slow.changes[:2] == [{"VpcConfig"}, {"Environment"}]
+
+    slow.changes.clear()
+    env = {"REAPER_API_AUDIENCE": "prod", "REAPER_API_SERVER": "https://a"}
+    deploy("by-script", slow, **env)
+    parameters = {"SubnetIds": subnet, "SecurityGroupIds": group, "Paused": "true"}
+    assert_matches_template(aws, "by-script", ApiAudience="prod", ApiServer="https://a", **parameters)
+    assert not any("VpcConfig" in change for change in slow.changes)
 
 
 def test_the_script_stops_at_an_error_that_waiting_cannot_cure(deploy):

@@ -64,14 +64,42 @@ def test_the_rules_refuse_half_a_set_up():
     assert not Stack("s").accepts_parameters()
     assert not Stack("s", KubeconfigSecret="a", KubeconfigParameter="b").accepts_parameters()
     assert not Stack("s", KubeconfigSecret="a", SubnetIds="subnet-0a1b2c3d").accepts_parameters()
+    keyless = {"ApiAudience": "a", "ApiServer": "https://a", "ApiCa": "a"}
+    own_group = keyless | {"SubnetIds": "s", "SecurityGroupVpc": "v", "ApiSecurityGroupId": "g"}
+    assert Stack("s", **own_group).accepts_parameters()
+    for change in [
+        {"ApiCa": ""},
+        {"SecurityGroupIds": "g"},
+        {"SecurityGroupIds": "g", "SecurityGroupVpc": ""},
+        {"AlarmEmail": "a@b", "AlarmTopicArn": "t"},
+    ]:
+        assert not Stack("s", **own_group | change).accepts_parameters(), change
+
+
+def test_the_role_may_ask_for_a_token_only_with_an_audience_and_a_trial_keeps_the_kubeconfig():
+    def audiences(**parameters):
+        stack = Stack("s", **parameters)
+        (policy,) = stack.of_type("AWS::IAM::Role")[0]["Policies"]
+        allowed = [
+            statement["Condition"]["ForAllValues:StringEquals"]["sts:IdentityTokenAudience"]
+            for statement in policy["PolicyDocument"]["Statement"]
+            if "sts:GetWebIdentityToken" in statement["Action"]
+        ]
+        variables = stack.of_type("AWS::Lambda::Function")[0]["Environment"]["Variables"]
+        return allowed, variables["REAPER_API_AUDIENCE"]
+
+    assert audiences(KubeconfigSecret="k") == ([], "")
+    assert audiences(KubeconfigSecret="k", ApiAudience="a") == ([["a"]], "")
+    assert audiences(ApiAudience="a") == ([["a"]], "a")
 
 
 def test_each_parameter_reaches_its_setting_and_the_binary_takes_every_choice(shell, cli):
     template = cloudformation.load()
     variables = template["Resources"]["Function"]["Properties"]["Environment"]["Variables"]
     for variable, value in variables.items():
-        name = value["Ref"]
-        assert name == variable.removeprefix("REAPER_").title().replace("_", "")
+        name = (value["Fn::If"][1] if "Fn::If" in value else value)["Ref"]
+        spelled = variable.removeprefix("REAPER_").title().replace("_", "")
+        assert name == ("DualStack" if variable == "AWS_USE_DUALSTACK_ENDPOINT" else spelled)
         parameter = template["Parameters"][name]
         for choice in parameter.get("AllowedValues", [parameter["Default"]]):
             env = {variable: choice, "KUBECONFIG": "missing"}

@@ -6,7 +6,7 @@ import shutil
 
 import cloudformation
 import pytest
-from cloudformation import Stack
+from cloudformation import LATER, Stack
 from harness import ROOT
 from tofu import Tofu
 
@@ -15,6 +15,18 @@ SCENARIOS = [
     {"kubeconfig_secret": "reaper/kubeconfig"},
     {"kubeconfig_parameter": "/reaper", "event_delivery": "off", "alarm_topic_arn": TOPIC + "a"},
     {"kubeconfig_parameter": "reaper", "event_delivery": "queue"},
+    {
+        "api_server": ["https://10.0.1.10:6443", "https://10.0.2.10:6443"],
+        "api_ca": "Q0E=",
+        "api_tls_name": "kubernetes",
+        "api_audience": "prod",
+        "subnet_ids": ["subnet-0a1b2c3d"],
+        "security_group_vpc": "vpc-0a1b2c3d",
+        "api_security_group_id": "sg-0a1b2c3d",
+        "api_port": 443,
+        "dual_stack": True,
+        "alarm_email": "oncall@example.com",
+    },
     {
         "kubeconfig_secret": "arn:aws:secretsmanager:eu-west-1:111122223333:secret:k-AbCdEf",
         "subnet_ids": ["subnet-0a1b2c3d", "subnet-1a1b2c3d"],
@@ -49,6 +61,8 @@ SCENARIOS = [
 TYPES = {
     "AWS::CloudWatch::Alarm": "aws_cloudwatch_metric_alarm",
     "AWS::CloudWatch::Dashboard": "aws_cloudwatch_dashboard",
+    "AWS::EC2::SecurityGroup": "aws_security_group",
+    "AWS::EC2::SecurityGroupIngress": "aws_vpc_security_group_ingress_rule",
     "AWS::Events::Rule": "aws_cloudwatch_event_rule",
     "AWS::IAM::Role": "aws_iam_role",
     "AWS::Lambda::EventInvokeConfig": "aws_lambda_function_event_invoke_config",
@@ -56,17 +70,23 @@ TYPES = {
     "AWS::Lambda::Function": "aws_lambda_function",
     "AWS::Lambda::Permission": "aws_lambda_permission",
     "AWS::Logs::LogGroup": "aws_cloudwatch_log_group",
+    "AWS::SNS::Subscription": "aws_sns_topic_subscription",
+    "AWS::SNS::Topic": "aws_sns_topic",
     "AWS::SQS::Queue": "aws_sqs_queue",
     "AWS::SQS::QueuePolicy": "aws_sqs_queue_policy",
 }
 RENAMED = {
     "AssumeRolePolicyDocument": "assume_role_policy",
+    "GroupDescription": "description",
+    "GroupId": "security_group_id",
     "Id": "target_id",
     "LogGroupName": "name",
     "MessageRetentionPeriod": "message_retention_seconds",
     "PolicyDocument": "policy",
     "PolicyName": "name",
     "QueueName": "name",
+    "SecurityGroupEgress": "egress",
+    "TopicName": "name",
     "VisibilityTimeout": "visibility_timeout_seconds",
     "OKActions": "ok_actions",
 }
@@ -90,6 +110,11 @@ def as_terraform_resources(stack):
             yield "aws_cloudwatch_event_target", target | {"Rule": properties["Name"]}
         for policy in properties.pop("Policies", []):
             yield "aws_iam_role_policy", policy
+        if rules := properties.get("SecurityGroupEgress"):
+            blocks = {"CidrBlocks": "CidrIp", "Ipv6CidrBlocks": "CidrIpv6"}
+            merged = {new: [r[old] for r in rules if old in r] for new, old in blocks.items()}
+            (merged["Protocol"],) = {rule["IpProtocol"] for rule in rules}
+            properties["SecurityGroupEgress"] = merged
         if "Dimensions" in properties:
             properties["Dimensions"] = {d["Name"]: d["Value"] for d in properties["Dimensions"]}
         yield TYPES[kind], properties
@@ -110,7 +135,7 @@ def differences(properties, planned):
     found = []
     for name, expected in properties.items():
         actual = planned.get(attribute(name))
-        if name in NOT_COMPARED or (actual is None and expected == []):
+        if name in NOT_COMPARED or (actual is None and expected in ([], LATER, [LATER])):
             continue
         if isinstance(expected, dict) and isinstance(actual, list) and actual:
             found += differences(expected, actual[0])

@@ -11,6 +11,8 @@ mod doctor;
 mod ec2_faults;
 mod endings;
 mod etcd;
+mod failover;
+mod keyless;
 mod kubeconfigs;
 mod kubernetes_faults;
 mod layout;

@@ -58,13 +58,20 @@ fn the_role_allows_exactly_the_calls_that_the_binary_makes() {
     world.add(&[NodeSpec::ready("stock", "").k3s("10.0.0.1"), NodeSpec::dead("forgotten", &instance_id(1))]);
     let kubeconfig = world.reaper_kubeconfig();
     let stored = json!({"SecretString": kubeconfig, "Parameter": {"Value": kubeconfig}});
+    let result = format!("<WebIdentityToken>{}</WebIdentityToken><Expiration>{}</Expiration>", world.token, ago(-900));
+    let issued = format!("<Response><GetWebIdentityTokenResult>{result}</GetWebIdentityTokenResult></Response>");
     world.set("REAPER_NOTIFY_TOPIC", "arn:aws:sns:us-east-1:111122223333:changes");
     world.ec2.hook(move |call| match call.parameters.get("Action").map(String::as_str) {
         None => Some(Reply::new(200, &stored)),
         Some("Publish") => Some(ec2_error(400, "InvalidParameter")),
+        Some("GetWebIdentityToken") => Some(Reply::new(200, &issued)),
         Some(_) => None,
     });
-    for (secret, parameter) in [("name", ""), ("", "name")] {
+    for (name, value) in [("REAPER_API_SERVER", world.admin.url.clone()), ("REAPER_API_CA", world.ca_pem.clone())] {
+        world.set(name, &value);
+    }
+    for (secret, parameter, audience) in [("name", "", ""), ("", "name", ""), ("", "", "prod")] {
+        world.set("REAPER_API_AUDIENCE", audience);
         world.set("REAPER_KUBECONFIG_SECRET", secret);
         world.set("REAPER_KUBECONFIG_PARAMETER", parameter);
         let mut function = world.function();
@@ -91,10 +98,13 @@ fn the_role_allows_exactly_the_calls_that_the_binary_makes() {
         "PrivateIpAddresses",
         "DescribeSubnets",
     ];
+    let conditions = ["ForAllValues:StringEquals", "sts:IdentityTokenAudience", "sts:DurationSeconds"];
     let is_action = |word: &str| {
         word.split_once(':').is_some_and(|(_, name)| name.starts_with(char::is_uppercase) && !name.contains(':'))
     };
-    let allowed = words(TEMPLATE, |word| is_action(word) && !indirect.iter().any(|part| word.contains(part)));
+    let allowed = words(TEMPLATE, |word| {
+        is_action(word) && !conditions.contains(&word) && !indirect.iter().any(|part| word.contains(part))
+    });
     assert_eq!(allowed, called.iter().map(String::as_str).collect());
 }
 

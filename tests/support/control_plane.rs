@@ -54,28 +54,39 @@ impl ControlPlane {
                  --listen-peer-urls={peer_url} --initial-advertise-peer-urls={peer_url} --initial-cluster=default={peer_url}"
             ),
         );
-        plane.run(
-            "kube-apiserver",
-            &format!(
-                "--etcd-servers={etcd_url} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
-                 --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 --authorization-mode=RBAC \
-                 --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt \
-                 --token-auth-file=tokens.csv --service-account-issuer=https://kubernetes \
-                 --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key"
-            ),
-        );
-        wait_for("the API server", 120, || {
-            plane.daemons.iter_mut().for_each(Daemon::assert_running);
-            let paths = ["/readyz", "/api/v1/namespaces/kube-node-lease", "/api/v1/namespaces/default"];
-            paths.iter().all(|path| plane.admin.send("GET", path, &Value::Null).0 == 200).then_some(())
-        });
+        let (server, _) = plane.api_server(port, "");
+        plane.daemons.push(server);
         plane
     }
 
+    /// One more on the same etcd, which ends when it is dropped. Its certificate is that of the first.
+    pub fn api_server(&self, port: u16, flags: &str) -> (Daemon, String) {
+        let flags = format!(
+            "--etcd-servers={} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
+             --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 --authorization-mode=RBAC \
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt \
+             --token-auth-file=tokens.csv --service-account-issuer=https://kubernetes \
+             --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key {flags}",
+            self.etcd_url
+        );
+        let mut server = self.daemon("kube-apiserver", &flags, &format!("kube-apiserver-{port}"));
+        let admin = Client { url: format!("https://127.0.0.1:{port}"), ..self.admin.clone() };
+        wait_for("the API server", 120, || {
+            server.assert_running();
+            let paths = ["/readyz", "/api/v1/namespaces/kube-node-lease", "/api/v1/namespaces/default"];
+            paths.iter().all(|path| admin.send("GET", path, &Value::Null).0 == 200).then_some(())
+        });
+        (server, admin.url)
+    }
+
     fn run(&mut self, program: &str, flags: &str) {
+        self.daemons.push(self.daemon(program, flags, program));
+    }
+
+    fn daemon(&self, program: &str, flags: &str, log: &str) -> Daemon {
         let mut command = Command::new(tool("kubernetes", program));
         command.env_clear().current_dir(self.scratch.root()).args(flags.split_whitespace());
-        self.daemons.push(Daemon::start(&mut command, self.scratch.path(&format!("{program}.log"))));
+        Daemon::start(&mut command, self.scratch.path(&format!("{log}.log")))
     }
 
     pub fn start_controllers(&mut self, controller_flags: &str) {

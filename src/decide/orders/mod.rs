@@ -7,7 +7,7 @@ mod refusal;
 mod release;
 
 pub use etcd::{EtcdFacts, Removal};
-pub(super) use prune::exclusion_from_prune;
+pub use prune::exclusion_from_prune;
 pub use refusal::{MEND_PROVIDER_ID, TURN_ADOPTION_ON};
 
 use super::brief::{Order, Wish};

@@ -10,7 +10,7 @@ use crate::decide::rules::hold::grace_end;
 use crate::decide::rules::machine::{Behind, behind, summon};
 use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Evidence, Identity, Node};
+use crate::model::{Change, Evidence, Identity, Mismatch, Node};
 
 pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
     let node = facts.node;
@@ -23,6 +23,9 @@ pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
     match facts.evidence()? {
         Evidence::Alive(_) => return Ok(left_out(Reason::InstanceAlive, "EC2 lists the instance that it names")),
         Evidence::Unknown(failure) => return Ok(failed(failure)),
+        Evidence::Absent if is_in_a_blind_region(facts) => {
+            return Ok(left_out(Reason::Ordered, "EC2 lacks the instance that it names, but also that of a live Node"));
+        }
         Evidence::Terminated | Evidence::Absent => {}
     }
     // Asked before the Lease, so that the Lease does not go stale while EC2 answers.
@@ -52,6 +55,14 @@ pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
 
 fn left_out(reason: Reason, why: &'static str) -> Ruling {
     Ruling::from(reason).refusing(why)
+}
+
+/// As in a sweep, one Node that is marked `absent` shows that this account does not see the whole region.
+fn is_in_a_blind_region(facts: &Facts) -> bool {
+    let region = |node: &Node| node.instance().map(|instance| instance.region.clone());
+    let is_a_warning =
+        |other: Facts| other.node.mismatch == Some(Mismatch::Absent) && region(other.node) == region(facts.node);
+    facts.node.instance().is_some() && facts.everyone(Purpose::Verdict).any(is_a_warning)
 }
 
 pub fn exclusion_from_prune(node: &Node) -> Option<&'static str> {

@@ -51,6 +51,8 @@ pub struct Books {
     pub orphaned: Vec<Object>,
     /// How many Nodes it has deleted whose instances EC2 did not list.
     pub forgotten: usize,
+    /// When it last read each Node's Lease.
+    pub leases_read: BTreeMap<String, Timestamp>,
 }
 
 /// The delete of one Node, pod or claim.

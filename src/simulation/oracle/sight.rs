@@ -20,6 +20,7 @@ pub fn is_excused(world: &World, record: &Record) -> bool {
     // Long enough ago for every Node list in use to show the mark.
     let warned = world.nodes.values().any(|other| {
         other.node.mismatch == Some(Mismatch::Absent)
+            && world.machines[other.machine].other_account
             && world.machines[other.machine].region == machine.region
             && now > other.marked_at + seconds(150)
     });

@@ -67,10 +67,18 @@ impl Write<'_> {
     fn harms(&self, change: &Change) -> bool {
         let chose_the_risk = self.machine.is_hibernated() && self.warning().contains("is hibernated");
         match change {
+            _ if self.was_just_taken_over(change) => false,
             Change::Release | Change::Evict(_) => self.machine.can_write() && !chose_the_risk,
             Change::Delete | Change::DeleteClaims(_) => self.machine.is_live(),
             _ => false,
         }
+    }
+
+    /// A pod's or a claim's delete has no precondition on the Node. It may rest on a look 5 s old, and travel for 5 s.
+    fn was_just_taken_over(&self, change: &Change) -> bool {
+        matches!(change, Change::Evict(_) | Change::DeleteClaims(_))
+            && !self.record.is_what_it_names()
+            && self.now <= self.machine.launched + seconds(10)
     }
 
     fn warning(&self) -> &str {
@@ -89,6 +97,7 @@ impl Write<'_> {
         let is_own = |instance: &Instance| index_of(&instance.id) == Some(self.machine.index);
         let named_was_listed = self.named.is_some_and(|named| named.was_listed(self.run.started, self.now));
         match change {
+            _ if self.was_just_taken_over(change) => Vec::new(),
             Change::Release => [self.of_any_ending(), self.of_a_release()].concat(),
             Change::Evict(_) => [self.of_a_release(), vec![(!self.run.terms.evicts, "with eviction off")]].concat(),
             Change::Delete => [self.of_any_ending(), self.of_a_delete()].concat(),
@@ -114,8 +123,11 @@ impl Write<'_> {
     fn of_any_ending(&self) -> Faults {
         let Record { node, heard, .. } = self.record;
         let has_just_returned = self.now < self.machine.back_since + seconds(20);
+        // A Lease is good for 5 s, and the write may travel for 5 s.
+        let is_stale = |read: &Timestamp| self.now > *read + seconds(10);
         vec![
             (node.ready == Readiness::True, "which is Ready"),
+            (self.run.books.leases_read.get(&node.name).is_none_or(is_stale), "with no fresh look at its Lease"),
             (self.now < *heard + seconds(30) && !has_just_returned, "whose Lease is not silent"),
             (node.mismatch.is_some(), "which is marked as a mismatch"),
         ]
@@ -166,8 +178,12 @@ impl Write<'_> {
             Power::Stopped { since, .. } if since < started => false,
             _ => named.was_listed(started, self.now),
         };
+        // A mismatch loses our taint just before it is marked.
+        let was_outlived =
+            |named: &Machine| named.shown(*heard) == Shown::Terminated && !self.record.is_what_it_names();
         node.ready == Readiness::True
             || node.mismatch.is_some()
+            || self.named.is_some_and(was_outlived)
             || started < *heard + seconds(120 + self.machine.clock_skew.max(0))
             || self.named.is_some_and(seemed_on)
             || has_a_rival(self.world, self.record, started)

@@ -1,0 +1,50 @@
+//! `setup`: from a running cluster to a checked function, after one yes.
+
+mod extras;
+mod identity;
+mod job;
+mod site;
+mod steps;
+mod survey;
+mod tools;
+mod wishes;
+
+use super::args::{Cli, Output, SetupOptions};
+use super::command::Exit;
+use super::terminal;
+use crate::failure::Failure;
+use crate::install::{Draft, Found};
+use crate::settings::Environment;
+use job::{Job, Outcome};
+use site::Site;
+use tools::Tools;
+
+pub async fn run(cli: &Cli, options: &SetupOptions, env: Environment) -> Result<Exit, Failure> {
+    let given = wishes::given(cli, options)?;
+    Tools::require(&["aws"])?;
+    let site = Site::open(cli, &options.name, env).await?;
+    let stack = site.stack()?;
+    let kept = stack.as_ref().filter(|stack| !stack.is_stillborn()).map(|stack| {
+        stack.parameters.iter().map(|it| (it.parameter_key.clone(), it.parameter_value.clone())).collect()
+    });
+    let (has_stack, mut draft) = (kept.is_some(), Draft::new(given, kept));
+    draft.note("region", site.region.clone());
+    draft.note("distribution", Found::sure(format!("{:?}", site.distribution()).to_lowercase(), "As its Nodes show."));
+    let machines = survey::machines(&site, &mut draft);
+    let identity = identity::examine(&site, has_stack, options.keyless, &mut draft).await?;
+    if draft.obstacle().is_none() {
+        let needs_a_vpc = survey::addresses(&site, &machines, &mut draft).await;
+        survey::network(&site, &machines, needs_a_vpc, &mut draft);
+    }
+    let is_anybody_paged = extras::paging(&site, &mut draft);
+    extras::suggest(&site, &machines, &mut draft).await;
+
+    let (name, account, region) = (site.name.clone(), site.account.clone(), site.tools.region.to_string());
+    let mut outcome = Outcome { name, account, region, draft, authentication_configuration: None, self_check: None };
+    let job = Job { options, site, stack, identity, is_anybody_paged };
+    let exit = job.finish(&mut outcome).await;
+    if options.format.output == Output::Json {
+        terminal::print_json(&outcome)?;
+    }
+    exit
+}

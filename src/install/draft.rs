@@ -1,0 +1,143 @@
+//! The findings so far, and the template's parameters that follow from them.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::parameters::Parameters;
+
+/// What a look at the cluster or the account gave, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Found {
+    pub standing: Standing,
+    pub value: String,
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Standing {
+    Found,
+    /// By a flag.
+    Given,
+    /// From the stack.
+    Kept,
+    /// We go on, and the self-check will tell.
+    Unknown,
+    /// We cannot go on.
+    Blocked,
+}
+
+impl Found {
+    pub fn sure(value: impl ToString, why: impl ToString) -> Self {
+        Self { standing: Standing::Found, value: value.to_string(), why: why.to_string() }
+    }
+
+    pub fn unsure(value: impl ToString, why: impl ToString) -> Self {
+        Self { standing: Standing::Unknown, ..Self::sure(value, why) }
+    }
+
+    pub fn blocked(why: impl ToString) -> Self {
+        Self { standing: Standing::Blocked, ..Self::sure("", why) }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub name: &'static str,
+    pub status: Standing,
+    pub value: String,
+    pub why: String,
+}
+
+#[derive(Serialize)]
+pub struct Draft {
+    pub findings: Vec<Finding>,
+    pub parameters: Parameters,
+    /// What else the user may want to do.
+    pub next: Vec<String>,
+    #[serde(skip)]
+    given: BTreeSet<String>,
+    /// With a stack, a finding sets only the parameters in `reopened`.
+    #[serde(skip)]
+    has_stack: bool,
+    #[serde(skip)]
+    reopened: BTreeSet<&'static str>,
+}
+
+impl Draft {
+    /// A flag goes before what the stack has, and that before a finding.
+    pub fn new(given: Parameters, of_the_stack: Option<Parameters>) -> Self {
+        Self {
+            findings: Vec::new(),
+            next: Vec::new(),
+            given: given.keys().cloned().collect(),
+            has_stack: of_the_stack.is_some(),
+            reopened: BTreeSet::new(),
+            parameters: of_the_stack.into_iter().flatten().chain(given).collect(),
+        }
+    }
+
+    pub fn get(&self, parameter: &str) -> &str {
+        self.parameters.get(parameter).map_or("", String::as_str)
+    }
+
+    pub fn list(&self, parameter: &str) -> Vec<String> {
+        self.get(parameter).split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+    }
+
+    pub fn set(&mut self, parameter: &str, value: impl ToString) {
+        self.parameters.insert(parameter.into(), value.to_string());
+    }
+
+    pub fn was_given(&self, parameter: &str) -> bool {
+        self.given.contains(parameter)
+    }
+
+    pub fn is_open(&self, parameter: &str) -> bool {
+        !self.was_given(parameter) && (!self.has_stack || self.reopened.contains(parameter))
+    }
+
+    /// For parameters whose value in the stack no longer fits the others.
+    pub fn reopen(&mut self, parameters: &[&'static str]) {
+        self.reopened.extend(parameters);
+    }
+
+    /// For a value that the stack has, though not as a parameter.
+    pub fn keep(&mut self, parameter: &str, value: &str) {
+        self.offer(parameter, value);
+        self.reopened.remove(parameter);
+    }
+
+    pub fn offer(&mut self, parameter: &str, value: impl ToString) {
+        if self.is_open(parameter) {
+            self.set(parameter, value);
+        }
+    }
+
+    /// A finding that is no parameter.
+    pub fn note(&mut self, name: &'static str, Found { standing, value, why }: Found) {
+        self.findings.push(Finding { name, status: standing, value, why });
+    }
+
+    pub fn settle(&mut self, name: &'static str, parameter: &str, found: Found) {
+        if self.is_open(parameter) {
+            self.set(parameter, &found.value);
+            return self.note(name, found);
+        }
+        let value = self.get(parameter).to_owned();
+        let (standing, mut why) = match self.was_given(parameter) {
+            true => (Standing::Given, String::from("You gave it.")),
+            false => (Standing::Kept, String::from("The stack has it.")),
+        };
+        if found.standing == Standing::Found && found.value != value && !found.value.is_empty() {
+            why += &format!(" We would have chosen {}.", found.value);
+        }
+        self.note(name, Found { standing, value, why });
+    }
+
+    pub fn obstacle(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.status == Standing::Blocked)
+    }
+}

@@ -1,0 +1,90 @@
+"""What `setup` needs of AWS and moto lacks: the transform, a function that runs, and tokens."""
+
+import io
+import json
+import queue
+import re
+import subprocess
+import time
+import zipfile
+from urllib.parse import parse_qsl, urlsplit
+
+import cloudformation
+from harness import background
+from proxy import proxy
+
+
+def query_error(status, code):
+    error = f"<Error><Code>{code}</Code><Message>No</Message></Error>"
+    return status, {}, f"<ErrorResponse>{error}</ErrorResponse>".encode()
+
+
+def query_result(action, **fields):
+    body = "".join(f"<{name}>{value}</{name}>" for name, value in fields.items())
+    result = f"<{action}Result>{body}</{action}Result>"
+    return 200, {}, f"<{action}Response>{result}</{action}Response>".encode()
+
+
+class StandIn:
+    """A hook for the proxy. It stands for every service."""
+
+    def __init__(self, aws, folder):
+        self.aws, self.folder, self.url = aws, folder, None
+        self.transform = cloudformation.transforming(aws("s3"))
+        self.denied, self.issuer, self.role = set(), None, None
+
+    def __call__(self, request, forward):
+        if found := re.fullmatch(r"/[\d-]+/functions/([\w-]+)/invocations", request.path):
+            return self.invoke(found[1], request.body)
+        is_a_form = "urlencoded" in request.headers.get("content-type", "")
+        form = dict(parse_qsl(request.body.decode())) if is_a_form else {}
+        action = form.get("Action")
+        if action in self.denied:
+            return query_error(403, "AccessDenied")
+        if action == "GetOutboundWebIdentityFederationInfo":
+            if not self.issuer:
+                return query_error(404, "FeatureDisabled")
+            return query_result(action, IssuerIdentifier=self.issuer.url, JwtVendingEnabled="true")
+        if action == "GetWebIdentityToken":
+            expires = int(time.time()) + int(form["DurationSeconds"])
+            token = self.issuer.sign(sub=self.role, aud=form["Audience.member.1"], exp=expires)
+            until = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expires))
+            return query_result(action, WebIdentityToken=token, Expiration=until)
+        return self.transform(request, forward) if action == "CreateChangeSet" else forward(request)
+
+    def uploaded_binary(self):
+        s3, bucket = self.aws("s3"), f"ec2-node-reaper-{cloudformation.ACCOUNT}-us-east-1"
+        largest = max(s3.list_objects_v2(Bucket=bucket)["Contents"], key=lambda it: it["Size"])
+        archive = s3.get_object(Bucket=bucket, Key=largest["Key"])["Body"].read()
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(self.folder)
+        (self.folder / "bootstrap").chmod(0o755)
+        return self.folder / "bootstrap"
+
+    def invoke(self, name, payload):
+        """Runs what was uploaded under the Runtime API, with the function's own variables."""
+        function = self.aws("lambda").get_function(FunctionName=name)["Configuration"]
+        self.role, payloads, answers = function["Role"], [payload], queue.Queue()
+
+        def runtime(request, _):
+            if request.method == "POST":
+                answers.put(request.body)
+            if request.method == "POST" or not payloads:
+                return 202, {}, b""
+            headers = {"lambda-runtime-aws-request-id": "1", "lambda-runtime-deadline-ms": "60000"}
+            return 200, headers, payloads.pop()
+
+        with proxy(None, runtime) as runtime_url:
+            env = function["Environment"]["Variables"] | {
+                "AWS_LAMBDA_RUNTIME_API": urlsplit(runtime_url).netloc,
+                "AWS_LAMBDA_FUNCTION_NAME": name,
+                "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "128",
+                "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",
+                "AWS_ACCESS_KEY_ID": "dummy",
+                "AWS_SECRET_ACCESS_KEY": "dummy",
+                "AWS_REGION": "us-east-1",
+                "AWS_ENDPOINT_URL": self.url,
+                "AWS_EC2_METADATA_DISABLED": "true",
+            }
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            with background([self.uploaded_binary()], env, **quiet):
+                return 200, {}, json.dumps(json.loads(answers.get(timeout=60))).encode()

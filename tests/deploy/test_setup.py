@@ -1,0 +1,199 @@
+"""`setup`, from a release's files and a stock cluster. The tests follow one user, in order."""
+
+import json
+import os
+import re
+import ssl
+import subprocess
+import urllib.request
+from types import SimpleNamespace
+
+import pytest
+from cloudformation import Stack
+from cluster import QUIET, SERVER, Cluster
+from harness import ROOT, background, free_port, tool_folder, wait_for_port, wait_until
+from manual import snippet
+from proxy import proxy
+from stand_in import StandIn
+
+NAME = "ec2-node-reaper"
+WORKER = "127.0.1.10"
+
+
+def make_network(ec2, addresses):
+    """A VPC with a subnet in each of two zones and no way out, and an instance at each address."""
+    vpc = ec2.create_vpc(CidrBlock="127.0.0.0/16")["Vpc"]["VpcId"]
+    group = ec2.create_security_group(VpcId=vpc, GroupName="nodes", Description="n")["GroupId"]
+    subnets, instances = [], []
+    for number, zone in enumerate(["us-east-1a", "us-east-1b"]):
+        place = {"CidrBlock": f"127.0.{number}.0/24", "AvailabilityZone": zone}
+        subnets.append(ec2.create_subnet(VpcId=vpc, **place)["Subnet"]["SubnetId"])
+    for address in addresses:
+        place = {"SubnetId": subnets[int(address.split(".")[2])], "PrivateIpAddress": address}
+        basics = {"ImageId": "ami-12345678", "MinCount": 1, "MaxCount": 1}
+        launched = ec2.run_instances(SecurityGroupIds=[group], **basics, **place)
+        instances.append(launched["Instances"][0]["InstanceId"])
+    return SimpleNamespace(vpc=vpc, group=group, subnets=subnets, instances=instances)
+
+
+@pytest.fixture(scope="module")
+def site(shell, aws, moto_url, release, cli, tmp_path_factory):
+    stand_in = StandIn(aws, tmp_path_factory.mktemp("function"))
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster, proxy(moto_url, stand_in) as url:
+        stand_in.url = url
+        cluster.start_server()
+        cluster.add_node("server", SERVER, labels={"node-role.kubernetes.io/control-plane": "true"})
+        cluster.add_node("worker", WORKER)
+        cluster.add_node("long-dead", "127.0.1.99", ready="Unknown")
+        path = os.pathsep.join([str(cli.parent), str(cluster.tools), shell.env["PATH"]])
+        env = {"AWS_ENDPOINT_URL": url, "KUBECONFIG": str(cluster.kubeconfig), "PATH": path}
+        env |= {"HOME": str(cluster.folder)}
+
+        def run(command, code=0, answer=""):
+            streams = {"input": answer, "capture_output": True, "text": True}
+            done = subprocess.run(["sh", "-c", command], cwd=release, env=shell.env | env, **streams)
+            assert done.returncode == code, done.stderr + done.stdout
+            assert "eyJ" not in done.stderr + done.stdout, "a token was printed"
+            return done
+
+        def setup(flags, **expected):
+            return run(f"ec2-node-reaper setup {flags}", **expected)
+
+        yield SimpleNamespace(cluster=cluster, stand_in=stand_in, run=run, setup=setup)
+
+
+def stored_token(aws):
+    kubeconfig = aws("secretsmanager").get_secret_value(SecretId=f"{NAME}/kubeconfig")
+    return re.search(r'token: "(.+)"', kubeconfig["SecretString"])[1]
+
+
+def settings(aws):
+    function = aws("lambda").get_function(FunctionName=NAME)["Configuration"]
+    return function["Environment"]["Variables"]
+
+
+def test_it_refuses_the_wrong_account_a_twin_vpc_and_a_vpc_with_no_way_out(site, aws):
+    assert "EC2 lists no instance for any of the 2 Ready Nodes" in site.setup("-y", code=1).stderr
+
+    site.network, twin = (make_network(aws("ec2"), at) for at in [(SERVER, WORKER), (WORKER,)])
+    assert "unrelated VPCs" in site.setup("-y", code=1).stderr
+
+    refusal = site.setup(f"-y --vpc {site.network.vpc}", code=1).stderr
+    assert re.search(r"IPv6.+\(free\).+endpoints.+29 USD.+NAT gateway.+66 USD", refusal)
+    aws("ec2").terminate_instances(InstanceIds=twin.instances)
+    assert site.cluster.run("get", "clusterrole", NAME).returncode == 1
+
+
+def test_a_dry_run_finds_every_id_and_a_missing_right_costs_one_finding(site, aws):
+    ec2, network = aws("ec2"), site.network
+    nat = ec2.create_nat_gateway(SubnetId=network.subnets[0])["NatGateway"]["NatGatewayId"]
+    (table,) = ec2.describe_route_tables(Filters=[{"Name": "vpc-id", "Values": [network.vpc]}])["RouteTables"]
+    ec2.create_route(RouteTableId=table["RouteTableId"], DestinationCidrBlock="0.0.0.0/0", NatGatewayId=nat)
+    site.stand_in.denied = {"DescribeNatGateways"}
+
+    found = json.loads(site.setup("--dry-run -o json").stdout)
+
+    site.stand_in.denied = set()
+    assert found["parameters"] == {
+        "Adopt": "true",
+        "ApiPort": str(site.cluster.port),
+        "ApiSecurityGroupId": network.group,
+        "ApiServer": f"https://{SERVER}:{site.cluster.port}",
+        "ApiTlsName": "",
+        "DualStack": "false",
+        "KubeconfigSecret": f"{NAME}/kubeconfig",
+        "SecurityGroupIds": "",
+        "SecurityGroupVpc": network.vpc,
+        "SubnetIds": ",".join(network.subnets),
+        "Vpc": network.vpc,
+    }
+    assert Stack(NAME, **found["parameters"]).accepts_parameters()
+    assert [it["name"] for it in found["findings"] if it["status"] != "found"] == ["subnets"]
+    assert "ec2-node-reaper prune" in found["next"][0]
+    assert site.cluster.run("get", "clusterrole", NAME).returncode == 1
+
+
+def test_the_module_block_has_only_the_module_s_variables(site):
+    block = site.setup("--print terraform --evict --api-server https://127.0.0.11:6443").stdout
+    assert re.search(r'api_tls_name += "kubernetes"', block)
+    declared = (ROOT / "infra/terraform/variables.tf").read_text()
+    names = set(re.findall(r"^  (\w+) +=", block, re.M)) - {"source"}
+    assert {"evict", "subnet_ids"} < names <= set(re.findall(r'variable "(\w+)"', declared))
+
+
+def test_the_readme_s_command_carries_on_after_a_failed_step_to_a_passing_self_check(site, aws):
+    site.stand_in.denied = {"CreateChangeSet"}
+    failed = site.setup("", code=1, answer="y\n").stderr
+    assert "Nobody will be paged. Go ahead? [y/N]" in failed and "carries on from here" in failed
+    site.stand_in.denied = set()
+
+    done = site.run(snippet("README.md", "ec2-node-reaper setup").strip() + " --grace 3m", answer="y\n")
+
+    assert "The function works" in done.stderr and "Nobody will be paged" not in done.stderr
+    assert re.search(r"policy +pass", done.stdout) and re.search(r"privilege +pass", done.stdout)
+    (subscription,) = aws("sns").list_subscriptions()["Subscriptions"]
+    assert subscription["Endpoint"] == "oncall@example.com"
+    (servers,) = aws("ec2").describe_security_groups(GroupIds=[site.network.group])["SecurityGroups"]
+    assert [rule["FromPort"] for rule in servers["IpPermissions"]] == [site.cluster.port]
+
+
+def test_running_it_again_keeps_the_settings_and_ends_the_old_token(site, aws):
+    old = stored_token(aws)
+    site.setup("-y --forgotten-limit 3")
+    assert [settings(aws)[f"REAPER_{it}"] for it in ["GRACE", "FORGOTTEN_LIMIT"]] == ["180s", "3"]
+    assert site.cluster.accepts(stored_token(aws))
+    wait_until(lambda: not site.cluster.accepts(old), "the old token to end", seconds=30)
+
+
+def test_it_refuses_another_cluster_s_stack_and_secret(site, aws, tmp_path):
+    before = stored_token(aws)
+    with Cluster(tmp_path) as other:
+        other.start_server()
+        other.add_node("worker", WORKER)
+        flags = f"-y --kubeconfig {other.kubeconfig}"
+        assert f"stack {NAME} serves another cluster" in site.setup(flags, code=1).stderr
+        hand_made = other.kubeconfig_for("theirs")
+    aws("secretsmanager").create_secret(Name="theirs/kubeconfig", SecretString=hand_made)
+    assert "theirs/kubeconfig serves another cluster" in site.setup("-y --name theirs", code=1).stderr
+    assert stored_token(aws) == before
+
+
+@pytest.fixture
+def issuer(site):
+    port, certificate = free_port(), site.cluster.certificate
+    script = [tool_folder("moto") / "python", ROOT / "tests/support/issuer.py"]
+    url, trust = f"https://localhost:{port}", ssl.create_default_context(cafile=certificate)
+    trust.check_hostname, trust.verify_flags = False, ssl.VERIFY_DEFAULT
+
+    def sign(**claims):
+        body = json.dumps(claims | {"iss": url}).encode()
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust))
+        return json.load(opener.open(url, body))
+
+    with background([*script, port, certificate, certificate.with_suffix(".key")], {}, **QUIET):
+        wait_for_port(port)
+        yield SimpleNamespace(url=url, sign=sign)
+
+
+def test_a_stack_keeps_its_token_until_the_server_trusts_the_role(site, aws, issuer):
+    token = stored_token(aws)
+    assert "enable-outbound-web-identity-federation" in site.setup("-y --keyless", code=1).stderr
+
+    site.stand_in.issuer = issuer
+    trial = site.setup("-y --keyless -o json", code=1)
+    assert "keeps its stored token" in trial.stderr and "anonymous-auth=false" in trial.stderr
+    assert settings(aws)["REAPER_KUBECONFIG_SECRET"] and site.cluster.accepts(token)
+
+    outcome = json.loads(trial.stdout)
+    printed = outcome["authentication_configuration"]
+    manual = snippet("docs/sign-in.md", "AuthenticationConfiguration", "yaml")
+    manual = manual.replace("ISSUER_URL", issuer.url).replace("ROLE_ARN", site.stand_in.role)
+    assert printed == manual.replace("AUDIENCE", outcome["parameters"]["ApiAudience"])
+    authority = json.dumps(site.cluster.certificate.read_text())
+    trusted = printed.replace("      audiences", f"      certificateAuthority: {authority}\n      audiences")
+    (file := site.cluster.folder / "authentication.yaml").write_text(trusted)
+    site.cluster.start_server(f"--authentication-config={file}")
+
+    assert "The function works" in site.setup("-y").stderr
+    assert settings(aws)["REAPER_API_AUDIENCE"] and not settings(aws)["REAPER_KUBECONFIG_SECRET"]
+    wait_until(lambda: not site.cluster.accepts(token), "the stored token to end", seconds=30)
