@@ -7,6 +7,7 @@ mod aws;
 mod cli;
 mod decide;
 mod doctor;
+mod drill;
 mod etcd;
 mod failure;
 #[cfg(test)]

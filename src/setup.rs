@@ -17,10 +17,13 @@ const LONGEST_PUBLISH: Duration = Duration::from_secs(10);
 
 pub type LiveReaper = Reaper<Kubernetes, Ec2>;
 
+#[derive(Clone)]
 pub struct Setup {
     pub settings: Settings,
     pub loader: Loader,
     pub aim: Aim,
+    /// Its name, if we are the function.
+    function: Option<String>,
     /// A command connects once, since each connection can be a sign-in. The function's self-check makes its own.
     shared_api: Option<Rc<Api>>,
 }
@@ -44,13 +47,13 @@ impl Setup {
         let function = env.get("AWS_LAMBDA_FUNCTION_NAME").filter(|_| venue == Venue::Lambda);
         let aim = function.map(|name| Aim::at_function(name, env.get("AWS_REGION"))).unwrap_or_default();
         let shared_api = (venue == Venue::Workstation).then(|| Rc::new(Api::new(loader.clone())));
-        Ok(Self { settings, loader, aim, shared_api })
+        Ok(Self { settings, loader, aim, function: function.map(Into::into), shared_api })
     }
 
     /// For trying the role's token while the stored kubeconfig stays in use.
     pub fn by_role(&self, audience: String) -> Self {
         let loader = Loader { source: KubeconfigSource::Role(audience), context: None, ..self.loader.clone() };
-        Self { settings: self.settings.clone(), loader, aim: self.aim.clone(), shared_api: None }
+        Self { loader, shared_api: None, ..self.clone() }
     }
 
     pub fn cluster(&self) -> Kubernetes {
@@ -64,6 +67,7 @@ impl Setup {
         Kubernetes {
             api: self.shared_api.clone().unwrap_or_else(|| Rc::new(Api::new(self.loader.clone()))),
             aim: self.aim.clone(),
+            function: self.function.clone(),
             reader,
             rights: rights(&self.settings),
             dry_run: self.settings.dry_run,

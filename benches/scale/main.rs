@@ -5,6 +5,7 @@ mod claims;
 mod events;
 mod eviction;
 mod floor;
+mod kubelets;
 mod lambda;
 mod lost_zone;
 mod memory;
@@ -22,7 +23,7 @@ use std::sync::atomic::Ordering;
 
 type Scenario = (&'static str, fn(&Path));
 
-const SCENARIOS: [Scenario; 21] = [
+const SCENARIOS: [Scenario; 22] = [
     ("start", start::cold_start_and_package),
     ("zone", sweeps::beside_peer_and_floor),
     ("large", sweeps::at_5000_nodes),
@@ -40,6 +41,7 @@ const SCENARIOS: [Scenario; 21] = [
     ("recovery", recovery::after_a_termination),
     ("stopped", recovery::after_a_stop),
     ("local", recovery::on_a_local_volume),
+    ("kubelets", kubelets::in_namespaces),
     ("lost-evict", lost_zone::with_eviction),
     ("lost-both", lost_zone::with_both),
     ("lost-raised", lost_zone::under_a_raised_limit),
@@ -47,6 +49,10 @@ const SCENARIOS: [Scenario; 21] = [
 ];
 
 fn main() -> ExitCode {
+    if let Some(binary) = std::env::var_os(kubelets::INSIDE) {
+        kubelets::run_cases(Path::new(&binary));
+        return ExitCode::from(u8::from(bench::MISSES.load(Ordering::Relaxed) > 0));
+    }
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let names = SCENARIOS.map(|(name, _)| name);
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::service::Service;
-use super::sigv4::{Signer, Unsigned};
+use super::sigv4::{self, Signer, Unsigned};
 use super::{AwsConfig, ec2_xml};
 use crate::failure::{Failure, Kind, root_cause};
 use crate::model::Region;
@@ -33,13 +33,16 @@ pub struct Operation<'a> {
     pub method: Method,
     /// The segments after the endpoint's own.
     pub path: &'a [&'a str],
+    pub query: &'a [(&'a str, &'a str)],
     pub headers: &'a [(&'a str, &'a str)],
     pub body: String,
+    /// The most that one attempt may take.
+    pub patience: Duration,
 }
 
 impl<'a> Operation<'a> {
     pub fn post(service: Service, region: &'a Region, headers: &'a [(&'a str, &'a str)], body: String) -> Self {
-        Self { service, region, method: Method::POST, path: &[], headers, body }
+        Self { service, region, method: Method::POST, path: &[], query: &[], headers, body, patience: ATTEMPT_TIMEOUT }
     }
 
     /// A call in the query protocol of EC2, SNS and STS.
@@ -48,7 +51,7 @@ impl<'a> Operation<'a> {
     }
 
     pub fn get(service: Service, region: &'a Region, path: &'a [&'a str]) -> Self {
-        Self { service, region, method: Method::GET, path, headers: &[], body: String::new() }
+        Self { method: Method::GET, path, ..Self::post(service, region, &[], String::new()) }
     }
 }
 
@@ -115,7 +118,7 @@ impl AwsError {
         }
     }
 
-    fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Timeout | Self::Transport(_) | Self::BadReply(_) => true,
             Self::Refused { status, .. } => *status >= 500 || self.is_throttle() || self.code() == "RequestTimeout",
@@ -167,7 +170,7 @@ impl Aws {
         deadline: Deadline,
     ) -> Result<T, AwsError> {
         // A third of the time left, so that a hang leaves room for a retry or a fall-back.
-        let timeout = ATTEMPT_TIMEOUT.min(deadline.remaining() / 3);
+        let timeout = call.patience.min(deadline.remaining() / 3);
         parse(&tokio::time::timeout(timeout, self.send(call)).await.map_err(|_| AwsError::Timeout)??)
     }
 
@@ -185,14 +188,14 @@ impl Aws {
         let unsigned = Unsigned {
             method: call.method.as_str(),
             url: &url,
-            query: &[],
+            query: call.query,
             headers: call.headers,
             body: call.body.as_bytes(),
         };
-        let request = signer
-            .headers(&unsigned)
-            .into_iter()
-            .fold(self.http.request(call.method.clone(), url.clone()), |request, (name, value)| {
+        let headers = signer.headers(&unsigned);
+        url.set_query(Some(&*sigv4::encode_sorted(call.query.iter().copied())).filter(|query| !query.is_empty()));
+        let request =
+            headers.into_iter().fold(self.http.request(call.method.clone(), url.clone()), |request, (name, value)| {
                 request.header(name, value)
             });
         let response = request.body(call.body.clone()).send().await.map_err(|error| match tls_error(&error) {

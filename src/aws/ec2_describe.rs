@@ -16,6 +16,7 @@ pub const TOO_MANY: AwsError = AwsError::BadReply("a list of far more instances 
 const INCLUDE_MANAGED: &str = "IncludeManagedResources";
 
 pub type Parameters = Vec<(String, String)>;
+type Reader<T> = fn(&Region, &Listed) -> Option<T>;
 
 pub struct Describe<'a> {
     pub region: &'a Region,
@@ -26,15 +27,25 @@ pub struct Describe<'a> {
 
 impl Describe<'_> {
     pub async fn send(&self, aws: &Aws, deadline: Deadline) -> Result<Vec<Entry>, AwsError> {
-        match self.all_pages(aws, true, deadline).await {
+        self.read(aws, Entry::of, deadline).await
+    }
+
+    pub async fn read<T>(&self, aws: &Aws, read: Reader<T>, deadline: Deadline) -> Result<Vec<T>, AwsError> {
+        match self.all_pages(aws, read, true, deadline).await {
             // A partition that does not know the parameter hides no instance either.
-            Err(error) if error.code() == "UnknownParameter" => self.all_pages(aws, false, deadline).await,
+            Err(error) if error.code() == "UnknownParameter" => self.all_pages(aws, read, false, deadline).await,
             answer => answer,
         }
     }
 
     /// Every page, or an error: a page can be empty and still have a successor.
-    async fn all_pages(&self, aws: &Aws, includes_managed: bool, deadline: Deadline) -> Result<Vec<Entry>, AwsError> {
+    async fn all_pages<T>(
+        &self,
+        aws: &Aws,
+        read: Reader<T>,
+        includes_managed: bool,
+        deadline: Deadline,
+    ) -> Result<Vec<T>, AwsError> {
         let (mut listed, mut token, mut seen_tokens) = (Vec::new(), None::<String>, BTreeSet::new());
         while seen_tokens.len() < MOST_PAGES && seen_tokens.insert(token.clone()) {
             let pairs = [("Action", "DescribeInstances"), ("Version", "2016-11-15")]
@@ -45,10 +56,7 @@ impl Describe<'_> {
             let call = Operation::form(Service::Ec2, self.region, sigv4::encode_sorted(pairs));
             let page = aws.call(&call, parse_page, deadline).await?;
             listed.extend(
-                page.instances
-                    .iter()
-                    .filter(|found| (self.keep)(found))
-                    .filter_map(|found| Entry::of(self.region, found)),
+                page.instances.iter().filter(|found| (self.keep)(found)).filter_map(|found| read(self.region, found)),
             );
             if listed.len() > self.most_listed {
                 return Err(TOO_MANY);
@@ -96,7 +104,7 @@ impl Entry {
     }
 }
 
-fn details(region: &Region, id: InstanceId, listed: &Listed) -> Details {
+pub fn details(region: &Region, id: InstanceId, listed: &Listed) -> Details {
     let short = |text: &Option<String>| text.as_deref().map(|text| excerpt(text, 64));
     let zone = listed
         .placement

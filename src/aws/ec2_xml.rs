@@ -24,6 +24,8 @@ pub struct Listed {
     pub placement: Option<Zone>,
     pub private_ip_address: Option<String>,
     pub vpc_id: Option<String>,
+    pub subnet_id: Option<String>,
+    pub client_token: Option<String>,
     ipv6_address: Option<String>,
     launch_time: Option<String>,
     tag_set: Option<Set<Tag>>,
@@ -125,8 +127,14 @@ enum Document {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reservation {
+pub struct Reservation {
     instances_set: Set<Listed>,
+}
+
+impl Reservation {
+    pub fn first(&self) -> Option<&Listed> {
+        self.instances_set.item.first()
+    }
 }
 
 /// Anything but `item` in a list is refused, so that a list we misread is never an empty one.

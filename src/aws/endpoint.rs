@@ -17,8 +17,12 @@ impl AwsConfig {
             return Some(url.clone());
         }
         let secrets = service == Service::SecretsManager;
-        let plain_host_is_fips =
-            partition.name == "aws-us-gov" && !self.dual_stack && !secrets && service != Service::Lambda;
+        let plain_host_is_fips = partition.name == "aws-us-gov"
+            && match service {
+                Service::SecretsManager | Service::Lambda | Service::Kms => false,
+                Service::Events | Service::Monitoring => true,
+                Service::Ec2 | Service::Logs | Service::Sns | Service::Ssm | Service::Sts => !self.dual_stack,
+            };
         let plain_host_is_dual_stack =
             secrets && (matches!(partition.name, "aws" | "aws-us-gov") || (partition.name == "aws-cn" && !self.fips));
         let fips = if self.fips && !plain_host_is_fips { "-fips" } else { "" };

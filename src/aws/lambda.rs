@@ -1,23 +1,33 @@
-//! Reading a deployed function's environment variables, and invoking it. Only the CLI does this.
+//! Reading a deployed function, and invoking it. Only the CLI does this.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::Aws;
 use super::client::{AwsError, Operation};
+use super::errand::{Answer, Errand};
 use super::service::Service;
 use crate::failure::{Failure, Kind};
+use crate::model::Region;
 use crate::net::Deadline;
-use crate::text::excerpt;
+use crate::text::{excerpt, quoted};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Configuration {
-    #[serde(default)]
-    environment: Environment,
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Deployed {
+    #[serde(rename = "FunctionName")]
+    pub name: String,
+    #[serde(rename = "FunctionArn")]
+    pub arn: String,
+    pub role: String,
+    last_modified: String,
+    environment: Option<Environment>,
+    logging_config: Option<Logging>,
 }
 
 #[derive(Default, Deserialize)]
@@ -28,11 +38,51 @@ struct Environment {
     error: Option<IgnoredAny>,
 }
 
-pub async fn function_variables(
-    aws: &Aws,
-    name: &str,
-    deadline: Deadline,
-) -> Result<BTreeMap<String, String>, Failure> {
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Logging {
+    log_group: Option<String>,
+    application_log_level: Option<String>,
+}
+
+impl Deployed {
+    pub fn variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.environment.iter().flat_map(|environment| environment.variables.iter().flatten())
+    }
+
+    pub fn changed(&self) -> Option<Timestamp> {
+        self.last_modified.parse().ok()
+    }
+
+    pub fn log_group(&self) -> String {
+        let named = self.logging_config.as_ref().and_then(|logging| logging.log_group.clone());
+        named.unwrap_or_else(|| format!("/aws/lambda/{}", self.name))
+    }
+
+    pub fn tail_log(&self) -> String {
+        let region = Region::of_arn(&self.arn).map(|region| format!(" --region {region}"));
+        format!("aws logs tail {} --since 1h{}", quoted(&self.log_group()), region.unwrap_or_default())
+    }
+
+    /// Only that script names the role so.
+    pub fn is_from_the_cargo_lambda_script(&self) -> bool {
+        Region::of_arn(&self.arn).is_some_and(|region| self.role.ends_with(&format!("/{}-{region}", self.name)))
+    }
+
+    pub fn how_to_resume(&self) -> &'static str {
+        match self.is_from_the_cargo_lambda_script() {
+            true => "To resume it, enable them in EventBridge",
+            false => "To resume it, deploy it with Paused set to false",
+        }
+    }
+
+    pub fn logs_each_event(&self) -> bool {
+        let level = self.logging_config.as_ref().and_then(|logging| logging.application_log_level.as_deref());
+        !matches!(level, Some("WARN" | "ERROR" | "FATAL"))
+    }
+}
+
+pub async fn read_function(aws: &Aws, name: &str, deadline: Deadline) -> Result<Deployed, Failure> {
     let (region, path) = (&aws.config.region, ["2015-03-31", "functions", name, "configuration"]);
     let failure = |what: &str, fix: &str| {
         Failure::new(Kind::FunctionUnreadable, format!("Lambda in {region}, asked for {name}, {what}"), fix)
@@ -40,7 +90,7 @@ pub async fn function_variables(
     let parse =
         |body: &[u8]| serde_json::from_slice(body).map_err(|_| AwsError::BadReply("not a function's configuration"));
     let answer = aws.call(&Operation::get(Service::Lambda, region, &path), parse, deadline).await;
-    let Configuration { environment } = answer.map_err(|error| {
+    let function: Deployed = answer.map_err(|error| {
         let fix = match &error {
             AwsError::Refused { status: 400 | 404, .. } if !error.is_denial() && !error.is_throttle() => {
                 "Check the name and the region; a stack's function has the stack's name"
@@ -52,25 +102,65 @@ pub async fn function_variables(
         };
         failure(&error.to_string(), fix)
     })?;
-    match environment.error {
+    match function.environment.as_ref().and_then(|environment| environment.error) {
         Some(_) => Err(failure("could not decrypt its variables", "Use credentials that allow kms:Decrypt on its key")),
-        None => Ok(environment.variables.unwrap_or_default()),
+        None => Ok(function),
     }
 }
 
-/// The function's own reply, or else why there is none. A function that fails also answers 200.
-pub async fn invoke_function(aws: &Aws, name: &str, payload: &Value, deadline: Deadline) -> Result<Value, String> {
+/// Each source's ARN, and whether Lambda reads it.
+pub(super) async fn queues(aws: &Aws, function: &str, deadline: Deadline) -> Answer<Vec<(String, bool)>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Listed {
+        event_source_mappings: Vec<Mapping>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Mapping {
+        event_source_arn: Option<String>,
+        state: String,
+    }
+    let errand = Errand::new(aws, Service::Lambda, "ListEventSourceMappings", deadline);
+    let list = Operation::get(Service::Lambda, errand.region, &["2015-03-31", "event-source-mappings"]);
+    let listed: Listed = errand.rest(&Operation { query: &[("FunctionName", function)], ..list }).await?;
+    let queue = |it: Mapping| Some((it.event_source_arn?, !it.state.starts_with("Disabl")));
+    Ok(listed.event_source_mappings.into_iter().filter_map(queue).collect())
+}
+
+/// Each completes "since ...".
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum NoReply {
+    #[error("Lambda {0}. {fix}", fix = .0.denial_fix("It needs lambda:InvokeFunction"))]
+    Denied(AwsError),
+    #[error("Lambda {0}")]
+    NotRun(AwsError),
+    #[error("it is of an earlier release")]
+    EarlierRelease,
+    #[error("it failed with {0}")]
+    Failed(String),
+    #[error("its answer is not ours")]
+    NotOurs,
+}
+
+/// A function that fails also answers 200.
+pub async fn invoke_function<T: DeserializeOwned>(
+    aws: &Aws,
+    name: &str,
+    payload: &Value,
+    patience: Duration,
+) -> Result<T, NoReply> {
     let path = ["2015-03-31", "functions", name, "invocations"];
-    let call =
-        Operation { path: &path, ..Operation::post(Service::Lambda, &aws.config.region, &[], payload.to_string()) };
+    let post = Operation::post(Service::Lambda, &aws.config.region, &[], payload.to_string());
     let parse = |body: &[u8]| serde_json::from_slice::<Value>(body).map_err(|_| AwsError::BadReply("not JSON"));
-    let reply = aws.call_once(&call, parse, deadline).await.map_err(|error| match error.is_denial() {
-        true => format!("Lambda {error}. {}", error.denial_fix("It needs lambda:InvokeFunction")),
-        false => format!("Lambda {error}"),
-    })?;
+    // The one attempt gets a third of the deadline.
+    let (call, deadline) = (Operation { path: &path, patience, ..post }, Deadline::after(patience * 3));
+    let reply = aws.call_once(&call, parse, deadline).await;
+    let reply =
+        reply.map_err(|error| if error.is_denial() { NoReply::Denied(error) } else { NoReply::NotRun(error) })?;
     match reply["errorType"].as_str() {
-        Some("InvalidPayload") => Err("it is of an earlier release".into()),
-        Some(kind) => Err(format!("it failed with {}", excerpt(kind, 64))),
-        None => Ok(reply),
+        Some("InvalidPayload") => Err(NoReply::EarlierRelease),
+        Some(kind) => Err(NoReply::Failed(excerpt(kind, 64))),
+        None => serde_json::from_value(reply).map_err(|_| NoReply::NotOurs),
     }
 }

@@ -5,7 +5,11 @@
 #[strum(serialize_all = "lowercase")]
 pub enum Service {
     Ec2,
+    Events,
+    Kms,
     Lambda,
+    Logs,
+    Monitoring,
     SecretsManager,
     Sns,
     Ssm,
@@ -20,7 +24,11 @@ impl Service {
     pub fn override_variable(self) -> &'static str {
         match self {
             Self::Ec2 => "AWS_ENDPOINT_URL_EC2",
+            Self::Events => "AWS_ENDPOINT_URL_EVENTBRIDGE",
+            Self::Kms => "AWS_ENDPOINT_URL_KMS",
             Self::Lambda => "AWS_ENDPOINT_URL_LAMBDA",
+            Self::Logs => "AWS_ENDPOINT_URL_CLOUDWATCH_LOGS",
+            Self::Monitoring => "AWS_ENDPOINT_URL_CLOUDWATCH",
             Self::SecretsManager => "AWS_ENDPOINT_URL_SECRETS_MANAGER",
             Self::Sns => "AWS_ENDPOINT_URL_SNS",
             Self::Ssm => "AWS_ENDPOINT_URL_SSM",

@@ -15,26 +15,21 @@ pub async fn publish(
     by_protocol: &str,
     deadline: Deadline,
 ) -> Result<(), Failure> {
-    send(aws, topic, subject, by_protocol, deadline).await.map_err(|error| failure(topic, &error))
+    let message = [("Subject", subject), ("MessageStructure", "json"), ("Message", by_protocol)];
+    send(aws, topic, &message, deadline).await.map_err(|error| failure(topic, &error))
 }
 
-/// Sends a message that SNS must reject, so that nobody gets it. Any other refusal is a fault of the set-up.
+/// SNS rejects an empty message, so nobody gets it, but only after it has authorised the call. Other bad forms it may reject first.
 pub async fn probe_topic(aws: &Aws, topic: &Topic, deadline: Deadline) -> Result<(), Failure> {
-    match send(aws, topic, "probe", "{}", deadline).await {
+    match send(aws, topic, &[("Message", "")], deadline).await {
         Err(error) if !error.code().starts_with("InvalidParameter") => Err(failure(topic, &error)),
         _ => Ok(()),
     }
 }
 
-async fn send(aws: &Aws, topic: &Topic, subject: &str, message: &str, deadline: Deadline) -> Result<(), AwsError> {
-    let body = sigv4::encode_sorted([
-        ("Action", "Publish"),
-        ("Version", "2010-03-31"),
-        ("TopicArn", topic.arn.as_str()),
-        ("Subject", subject),
-        ("MessageStructure", "json"),
-        ("Message", message),
-    ]);
+async fn send(aws: &Aws, topic: &Topic, message: &[(&str, &str)], deadline: Deadline) -> Result<(), AwsError> {
+    let envelope = [("Action", "Publish"), ("Version", "2010-03-31"), ("TopicArn", topic.arn.as_str())];
+    let body = sigv4::encode_sorted(envelope.into_iter().chain(message.iter().copied()));
     let published = |body: &[u8]| {
         let has_id = String::from_utf8_lossy(body).contains("<MessageId>");
         has_id.then_some(()).ok_or(AwsError::BadReply("not a Publish response"))

@@ -11,6 +11,7 @@ use crate::settings::{self, Environment};
 const EXAMPLES: &str = "\
 Examples:
   ec2-node-reaper setup                        Install or upgrade the function
+  ec2-node-reaper drill --function STACK       Prove that it works, on an instance of its own
   ec2-node-reaper plan                         See what would happen
   ec2-node-reaper plan --adopt --vpc VPC_ID    The same on a default k3s, RKE2 or kubeadm
   ec2-node-reaper plan --function STACK        The same with the deployed function's settings
@@ -44,6 +45,11 @@ pub enum Command {
         ec2-node-reaper setup --name reaper-prod --keyless\n\nThe settings' flags, --api-server and --api-tls-name here describe the function."
     )]
     Setup(Box<SetupOptions>),
+    /// Prove the deployed function: launch a tiny instance, terminate it, and watch its stand-in Node go
+    #[command(
+        after_help = "Examples:\n  ec2-node-reaper drill --function ec2-node-reaper\n  ec2-node-reaper drill --function reaper-prod --page --yes --output json"
+    )]
+    Drill(DrillOptions),
     /// Show what a sweep would do, and write nothing
     #[command(
         after_help = "Examples:\n  ec2-node-reaper plan --context prod --region eu-west-1\n  ec2-node-reaper plan --output json"
@@ -97,8 +103,10 @@ pub enum Command {
         /// The event as JSON; - is standard input
         file: PathBuf,
     },
-    /// Check each hop from this machine: settings, kubeconfig, API server, RBAC, EC2, Nodes
-    #[command(after_help = "Example:\n  ec2-node-reaper doctor --kubeconfig-secret ec2-node-reaper/kubeconfig")]
+    /// Check each hop from this machine; with --function also the function, its rules, its sweeps and its pages
+    #[command(
+        after_help = "Examples:\n  ec2-node-reaper doctor --function ec2-node-reaper\n  ec2-node-reaper doctor --kubeconfig-secret ec2-node-reaper/kubeconfig"
+    )]
     Doctor {
         #[command(flatten)]
         format: Format,
@@ -172,6 +180,32 @@ pub struct SetupOptions {
     /// Change nothing, and print the module block
     #[arg(long, value_name = "FORM", value_parser = ["terraform"], conflicts_with = "output")]
     pub print: Option<String>,
+    #[command(flatten)]
+    pub asking: Asking,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct DrillOptions {
+    /// Give up after this long [default: the function's grace and 10m]
+    #[arg(long, value_name = "DURATION")]
+    pub timeout: Option<String>,
+    /// Also fire the stranded alarm once. This pages whoever is on call
+    #[arg(long)]
+    pub page: bool,
+    /// Where to launch [default: the subnet of a Ready Node]
+    #[arg(long, value_name = "ID")]
+    pub subnet_id: Option<String>,
+    /// The instance's security group; it needs no rule [default: the VPC's default group]
+    #[arg(long, value_name = "ID")]
+    pub security_group_id: Option<String>,
+    /// An image that runs user data [default: the latest Amazon Linux 2023]
+    #[arg(long, value_name = "ID")]
+    pub image_id: Option<String>,
+    /// The instance's type
+    #[arg(long, value_name = "TYPE", default_value = "t3.nano")]
+    pub instance_type: String,
     #[command(flatten)]
     pub asking: Asking,
     #[command(flatten)]
@@ -332,6 +366,12 @@ pub struct SettingFlags {
     /// Report running instances with this EC2 tag that are behind no Node
     #[arg(long, global = true, value_name = "KEY[=VALUE]")]
     cluster_tag: Option<String>,
+}
+
+impl Connection {
+    pub fn function(&self) -> Option<&str> {
+        self.function.as_deref().map(str::trim)
+    }
 }
 
 impl Cli {

@@ -1,7 +1,7 @@
 //! `--function`: the deployed function's settings, in place of the shell's.
 
 use super::terminal;
-use crate::aws::{Aws, AwsConfig, function_variables};
+use crate::aws::{Aws, AwsConfig, Deployed, read_function};
 use crate::failure::{Failure, Kind};
 use crate::model::Region;
 use crate::net::Deadline;
@@ -19,12 +19,19 @@ pub fn region_of(function: &str) -> Result<Option<Region>, Failure> {
     }
 }
 
+pub async fn read(aws: &Aws, function: &str) -> Result<Deployed, Failure> {
+    read_function(aws, function, Deadline::after(PATIENCE)).await
+}
+
+pub fn variables_of(function: &Deployed) -> Environment {
+    let all = function.variables().map(|(name, value)| (name.to_ascii_uppercase(), value.clone()));
+    all.filter(|(name, _)| name.starts_with("REAPER_")).collect()
+}
+
 /// `env` holds the AWS credentials and region. The kubeconfig stays the operator's own, unless they ask.
 pub async fn take_settings(env: &mut Environment, function: &str, with_kubeconfig: bool) -> Result<(), Failure> {
     let aws = Aws::new(AwsConfig::read(env)?)?;
-    let variables = function_variables(&aws, function, Deadline::after(PATIENCE)).await?;
-    let ours = variables.into_iter().map(|(name, value)| (name.to_ascii_uppercase(), value));
-    let deployed: Environment = ours.filter(|(name, _)| name.starts_with("REAPER_")).collect();
+    let deployed = variables_of(&read(&aws, function).await?);
     let is_keyless = deployed.get(settings::API_AUDIENCE).is_some();
     if is_keyless && with_kubeconfig {
         let cause = format!("The function {function} signs in with its own role, and has no kubeconfig");

@@ -6,9 +6,11 @@ use serde::Serialize;
 
 use super::command::deadline;
 use super::terminal::Table;
+use crate::drill::Deed;
 use crate::failure::Failure;
 use crate::kubernetes::{COMPONENT, EVENTS_NAMESPACE, Listing};
-use crate::model::{InstanceId, Weight};
+use crate::model::{InstanceId, Weight, keys};
+use crate::net::Deadline;
 use crate::setup::LiveReaper;
 use crate::text::{printable, span};
 
@@ -29,19 +31,27 @@ pub struct Told {
 impl History {
     /// `name` is a DNS name, so it cannot add to the field selector.
     pub async fn of_name(reaper: &LiveReaper, name: &str) -> Result<Self, Failure> {
-        Self::list(reaper, &format!(",involvedObject.name={name}"), |_| true).await
+        Self::of_name_by(reaper, name, deadline(&reaper.settings)).await
+    }
+
+    pub async fn of_name_by(reaper: &LiveReaper, name: &str, deadline: Deadline) -> Result<Self, Failure> {
+        Self::list(reaper, &format!(",involvedObject.name={name}"), |_| true, deadline).await
     }
 
     pub async fn of_instance(reaper: &LiveReaper, id: &InstanceId) -> Result<Self, Failure> {
         let names_it = |message: &str| message.split([' ', '.']).any(|word| word == id.as_str());
-        Self::list(reaper, "", |event| event.message.as_deref().is_some_and(names_it)).await
+        Self::list(reaper, "", |event| event.message.as_deref().is_some_and(names_it), deadline(&reaper.settings)).await
     }
 
-    async fn list(reaper: &LiveReaper, more: &str, keep: impl Fn(&Event) -> bool) -> Result<Self, Failure> {
+    async fn list(
+        reaper: &LiveReaper,
+        more: &str,
+        keep: impl Fn(&Event) -> bool,
+        deadline: Deadline,
+    ) -> Result<Self, Failure> {
         let selector = format!("involvedObject.kind=Node,source={COMPONENT}{more}");
         let listing = Listing::of::<Event>(Some(EVENTS_NAMESPACE), "list Events").matching(selector);
-        let mut events =
-            reaper.cluster.api.list(&listing, |event| Some(event).filter(&keep), deadline(&reaper.settings)).await?;
+        let mut events = reaper.cluster.api.list(&listing, |event| Some(event).filter(&keep), deadline).await?;
         // Within one second they keep the order of their names, which for a change begin with its time.
         events.sort_by_key(|event| event.last_timestamp.clone());
         Ok(Self(events))
@@ -55,6 +65,16 @@ impl History {
             reason,
             message,
         })
+    }
+
+    /// Those about one Node, with who wrote each.
+    pub fn deeds(self, uid: &str) -> Vec<Deed> {
+        let deed = |event: Event| {
+            let mut annotations = event.metadata.annotations.unwrap_or_default();
+            let [trigger, function] = [keys::TRIGGER, keys::FUNCTION].map(|key| annotations.remove(key));
+            Deed { reason: event.reason.unwrap_or_default(), trigger, function }
+        };
+        self.0.into_iter().filter(|event| event.involved_object.uid.as_deref() == Some(uid)).map(deed).collect()
     }
 
     pub fn is_empty(&self) -> bool {

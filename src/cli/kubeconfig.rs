@@ -15,7 +15,7 @@ use crate::text::{quoted, span};
 
 const SHORTEST_TOKEN: SignedDuration = SignedDuration::from_mins(10);
 
-pub async fn run(setup: &Setup, options: &KubeconfigOptions) -> Result<Exit, Failure> {
+pub async fn run(setup: &Setup, options: &KubeconfigOptions, is_dry_run: bool) -> Result<Exit, Failure> {
     let usage = |cause: &str, fix: &str| Failure::new(Kind::InvalidArgument, cause, fix);
     let wanted = any_duration(options.duration.trim())
         .filter(|duration| *duration >= SHORTEST_TOKEN)
@@ -34,6 +34,13 @@ pub async fn run(setup: &Setup, options: &KubeconfigOptions) -> Result<Exit, Fai
         ));
     }
     require_verified(&admin)?;
+    if is_dry_run {
+        terminal::note(&format!(
+            "Dry run: a token for {} would be issued, in a kubeconfig for {server}.",
+            span(wanted)
+        ));
+        return Ok(Exit::Success);
+    }
 
     let anchor = options.name.as_deref().map(str::trim).map(Anchor::new);
     let token = issue_token(&api, wanted, anchor.as_ref(), deadline).await?;

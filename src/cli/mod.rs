@@ -9,6 +9,7 @@ mod cleanup;
 mod command;
 mod credential;
 mod deployed;
+mod drill;
 mod etcd_prune;
 mod explain;
 mod history;
@@ -30,7 +31,6 @@ use std::path::Path;
 use clap::{CommandFactory, Parser};
 
 use crate::decide::Stopped;
-use crate::doctor;
 use crate::failure::{Failure, Kind};
 use crate::function::{Handler, PAYLOAD_LIMIT, Reply, Trigger};
 use crate::kubernetes::Venue;
@@ -52,6 +52,8 @@ pub async fn run(mut env: Environment) -> Result<Exit, Failure> {
 
 async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
     let setup = set_up(cli, env.clone());
+    // The operator's own, whatever the function's settings say.
+    let asks_for_a_dry_run = || Settings::read(&env).map(|settings| settings.dry_run);
     match &cli.command {
         Command::Setup(options) => install::run(cli, options, env).await,
         Command::Plan { all, format } => plan::run(&setup.await?, *all, format.output).await,
@@ -62,10 +64,12 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
             release::run(&setup.await?, &wanted, *stop, *asking, format.output).await
         }
         Command::Invoke { file } => invoke(&read_event(file)?, setup.await).await,
-        Command::Doctor { format } => {
-            checkup::show(&doctor::examine(setup.await.as_ref(), Deadline::after(WORKING_TIME)).await, format.output)
+        Command::Doctor { format } => checkup::run(setup.await, cli.connection.function(), format.output).await,
+        Command::Drill(options) => {
+            let function = drill::require_function(cli.connection.function())?;
+            drill::run(&setup.await?, function, options, asks_for_a_dry_run()?).await
         }
-        Command::Kubeconfig(options) => kubeconfig::run(&setup.await?, options).await,
+        Command::Kubeconfig(options) => kubeconfig::run(&setup.await?, options, asks_for_a_dry_run()?).await,
         Command::Adopt(options) => adopt::run(&setup.await?, options).await,
         Command::Prune { asking, format } => prune::run(&setup.await?, *asking, format.output).await,
         Command::EtcdPrune(options) => etcd_prune::run(&setup.await?, options).await,
@@ -86,7 +90,7 @@ async fn set_up(cli: &Cli, mut env: Environment) -> Result<Setup, Failure> {
         Some(KubeconfigSource::Secret(_) | KubeconfigSource::Parameter(_) | KubeconfigSource::Role(_))
     );
     let cluster_only = !stored && matches!(cli.command, Command::Kubeconfig(_) | Command::Cleanup { .. });
-    let function = connection.function.as_deref().map(str::trim);
+    let function = connection.function();
     let function_s_region = function.map(deployed::region_of).transpose()?.flatten();
     if !cluster_only || function.is_some() {
         aws_profile::resolve(&mut env, connection.profile.as_deref())?;

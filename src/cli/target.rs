@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::terminal::note;
-use crate::aws::invoke_function;
+use crate::aws::{Aws, NoReply, invoke_function};
 use crate::failure::{Failure, Kind};
 use crate::function::Identity;
 use crate::kubernetes::Kubernetes;
@@ -42,8 +42,7 @@ pub async fn announce(setup: &Setup, function: Option<&str>) -> Result<(), Failu
 /// The function's server, if its cluster is another. Addresses prove nothing, since one cluster has many.
 pub async fn other_cluster(setup: &Setup, cluster: &Kubernetes, function: &str) -> Result<Option<String>, String> {
     let aws = setup.loader.aws.as_ref().map_err(|failure| failure.kind.to_string())?;
-    let reply = invoke_function(aws, function, &json!({"action": "identify"}), Deadline::after(PATIENCE)).await?;
-    let theirs: Identity = serde_json::from_value(reply).map_err(|_| "its answer is not ours")?;
+    let theirs = identify(aws, function).await.map_err(|why| why.to_string())?;
     if theirs.nodes.is_empty() {
         return Err("its cluster has no Nodes to compare".into());
     }
@@ -57,4 +56,8 @@ pub async fn other_cluster(setup: &Setup, cluster: &Kubernetes, function: &str) 
         }
     }
     Ok(Some(excerpt(&theirs.cluster, 300)))
+}
+
+pub async fn identify(aws: &Aws, function: &str) -> Result<Identity, NoReply> {
+    invoke_function(aws, function, &json!({"action": "identify"}), PATIENCE / 3).await
 }

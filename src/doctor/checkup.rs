@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::aws::Unanswered;
 use crate::failure::Failure;
 use crate::text::printable;
 
@@ -29,10 +30,22 @@ pub enum Status {
     Skipped,
 }
 
+/// A status, and its detail.
+pub(super) type Finding = (Status, String);
+
+/// What could not be read has not passed.
+pub(super) fn unread(unanswered: &Unanswered) -> Finding {
+    (Status::Skipped, format!("Not checked: {unanswered}. {}.", unanswered.fix()))
+}
+
 #[derive(Default)]
 pub(super) struct Checks(pub Vec<Check>);
 
 impl Checks {
+    pub fn finish(self) -> Checkup {
+        Checkup { ok: self.0.iter().all(|check| check.status != Status::Fail), checks: self.0 }
+    }
+
     pub fn add(&mut self, name: impl Into<String>, status: Status, detail: impl ToString) {
         self.0.push(Check { name: name.into(), status, detail: printable(&detail.to_string()) });
     }

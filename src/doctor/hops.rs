@@ -53,7 +53,7 @@ pub async fn examine(setup: Result<&Setup, &Failure>, deadline: Deadline) -> Che
     if !checks.0.iter().any(|check| check.name == "nodes") {
         checks.add("nodes", Status::Skipped, "Mend the failure above, and run doctor again for the checks behind it.");
     }
-    Checkup { ok: checks.0.iter().all(|check| check.status != Status::Fail), checks: checks.0 }
+    checks.finish()
 }
 
 fn check_settings(checks: &mut Checks, settings: &Settings) {

@@ -2,8 +2,12 @@
 
 mod checkup;
 mod confinement;
+mod deployment;
 mod hops;
 mod nodes;
+mod pages;
+mod resource_policy;
 
 pub use checkup::{Checkup, Status};
+pub use deployment::{examine_deployment, self_check};
 pub use hops::examine;

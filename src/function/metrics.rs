@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::kubernetes::Validity;
+use crate::model::keys::METRICS_NAMESPACE;
 use crate::report::Report;
 
-const NAMESPACE: &str = "Ec2NodeReaper";
 /// The format's limit for one metric in one line.
 const VALUES_PER_LINE: usize = 100;
 
@@ -47,7 +47,7 @@ pub fn embedded(report: &Report, credential: Option<Validity>, function: &str, n
 
 fn line(metrics: Vec<Metric>, function: &str, now: Timestamp) -> Value {
     let definitions: Vec<_> = metrics.iter().map(|(name, unit, _)| json!({"Name": name, "Unit": unit})).collect();
-    let directive = json!({"Namespace": NAMESPACE, "Dimensions": [["FunctionName"]], "Metrics": definitions});
+    let directive = json!({"Namespace": METRICS_NAMESPACE, "Dimensions": [["FunctionName"]], "Metrics": definitions});
     let mut line = json!({
         "_aws": {"Timestamp": now.as_millisecond(), "CloudWatchMetrics": [directive]},
         "FunctionName": function,

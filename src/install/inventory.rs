@@ -124,7 +124,6 @@ pub struct LoadBalancer {
 pub struct Stack {
     pub stack_status: String,
     pub parameters: Vec<Parameter>,
-    pub outputs: Vec<Output>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -132,13 +131,6 @@ pub struct Stack {
 pub struct Parameter {
     pub parameter_key: String,
     pub parameter_value: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Output {
-    pub output_key: String,
-    pub output_value: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -155,10 +147,6 @@ impl Machine {
 }
 
 impl Stack {
-    pub fn output(&self, key: &str) -> Option<&str> {
-        self.outputs.iter().find(|output| output.output_key == key).map(|output| output.output_value.as_str())
-    }
-
     /// Its first deploy failed or never began, so it has made nothing and holds no settings.
     pub fn is_stillborn(&self) -> bool {
         self.stack_status.starts_with("ROLLBACK_") || self.stack_status == "REVIEW_IN_PROGRESS"

@@ -18,7 +18,7 @@ use super::wire::{StoredLease, WireNode};
 use super::{Api, Call, Listing, NodeReader, Right, patch, workload};
 use crate::decide::Warrant;
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Claim, Lease, Node, Object, Pod, Volume};
+use crate::model::{Change, Claim, Lease, Node, Object, Pod, Volume, keys};
 use crate::net::Deadline;
 use crate::reaper::{Cluster, Freshness, Written};
 use crate::report::{Aim, Notice};
@@ -38,6 +38,8 @@ pub struct Kubernetes {
     pub dry_run: bool,
     /// For the commands in our Events.
     pub aim: Aim,
+    /// Its name, if we are the function.
+    pub function: Option<String>,
 }
 
 /// A delete answers with a Status, or with the Node while finalizers hold it.
@@ -130,14 +132,22 @@ impl Cluster for Kubernetes {
         }
     }
 
-    async fn record(&self, notice: &Notice, deadline: Deadline) -> Result<bool, Failure> {
+    async fn record(&self, notice: &Notice, trigger: &str, deadline: Deadline) -> Result<bool, Failure> {
         // A fixed name makes a retry a conflict rather than a second Event.
         let name = match &notice.identity {
             Some(identity) => format!("{COMPONENT}.{}", hex::encode(&Sha256::digest(identity)[..16])),
             None => format!("{COMPONENT}.{:x}.{:x}", notice.at.as_millisecond(), fastrand::u64(..)),
         };
+        let trigger = if self.function.is_some() { trigger } else { "operator" };
+        let function = self.function.iter().map(|name| (keys::FUNCTION.into(), name.clone()));
+        let annotations = Some(function.chain([(keys::TRIGGER.into(), trigger.into())]).collect());
         let event = Event {
-            metadata: ObjectMeta { name: Some(name), namespace: Some(EVENTS_NAMESPACE.into()), ..Default::default() },
+            metadata: ObjectMeta {
+                name: Some(name),
+                namespace: Some(EVENTS_NAMESPACE.into()),
+                annotations,
+                ..Default::default()
+            },
             involved_object: ObjectReference {
                 api_version: Some("v1".into()),
                 kind: Some("Node".into()),
@@ -146,7 +156,7 @@ impl Cluster for Kubernetes {
                 ..Default::default()
             },
             reason: Some(notice.reason.into()),
-            message: Some(self.aim.text(&notice.message)),
+            message: Some(format!("{} Trigger: {trigger}.", self.aim.text(&notice.message))),
             type_: Some(if notice.warning { "Warning" } else { "Normal" }.into()),
             source: Some(EventSource { component: Some(COMPONENT.into()), host: None }),
             first_timestamp: Some(Time(notice.at)),

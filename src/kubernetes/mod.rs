@@ -17,6 +17,7 @@ mod rights;
 mod role_token;
 mod sign_in;
 mod source;
+pub mod stand_in;
 mod throttle;
 mod usable;
 mod wire;

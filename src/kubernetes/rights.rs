@@ -23,6 +23,10 @@ const fn core(verb: &'static str, resource: &'static str, manifest: &'static str
     Right { verb, group: "", resource, namespace: "", manifest }
 }
 
+const fn on_leases(verb: &'static str, manifest: &'static str) -> Right {
+    Right { group: "coordination.k8s.io", namespace: "kube-node-lease", ..core(verb, "leases", manifest) }
+}
+
 const BASE: &str = "infra/rbac.yaml";
 const EVICT: &str = "infra/optional/evict.yaml";
 const LOCAL_VOLUMES: &str = "infra/optional/local-volumes.yaml";
@@ -34,7 +38,7 @@ pub fn rights(settings: &Settings) -> Vec<Right> {
         core("get", "nodes", BASE),
         core("patch", "nodes", BASE),
         core("delete", "nodes", BASE),
-        Right { group: "coordination.k8s.io", namespace: "kube-node-lease", ..core("get", "leases", BASE) },
+        on_leases("get", BASE),
         Right { namespace: "default", ..core("create", "events", BASE) },
         core("list", "pods", EVICT),
         core("delete", "pods", EVICT),
@@ -52,6 +56,17 @@ pub fn rights(settings: &Settings) -> Vec<Right> {
 
 impl Right {
     pub const LIST_NODES: Self = core("list", "nodes", BASE);
+
+    pub const FOR_A_DRILL: [Self; 8] = [
+        Self::LIST_NODES,
+        core("create", "nodes", ""),
+        core("get", "nodes", ""),
+        core("delete", "nodes", ""),
+        on_leases("create", ""),
+        on_leases("patch", ""),
+        on_leases("delete", ""),
+        Self { namespace: "default", ..core("list", "events", "") },
+    ];
 
     /// Each leads to the whole cluster, and comes with its description.
     pub const EXCESSIVE: [(Self, &'static str); 5] = [

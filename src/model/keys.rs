@@ -14,3 +14,11 @@ pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
+pub const METRICS_NAMESPACE: &str = "Ec2NodeReaper";
+/// Annotations of our Events.
+pub const TRIGGER: &str = "ec2-node-reaper/trigger";
+pub const FUNCTION: &str = "ec2-node-reaper/function";
+/// Tags of a drill's instance, and annotations of its Node. The first is also that Node's label.
+pub const DRILL: &str = "ec2-node-reaper/drill";
+pub const DRILL_FUNCTION: &str = "ec2-node-reaper/drill-function";
+pub const DRILL_DEADLINE: &str = "ec2-node-reaper/drill-deadline";

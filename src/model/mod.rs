@@ -3,6 +3,7 @@
 mod change;
 mod clues;
 mod distribution;
+mod drill;
 mod identity;
 mod instance;
 pub mod keys;
@@ -20,6 +21,7 @@ mod workload;
 pub use change::Change;
 pub use clues::Clues;
 pub use distribution::{Distribution, MICROK8S_SERVER};
+pub use drill::{Machine, Stamp, StandIn};
 pub use identity::{Identity, Placement, Source};
 pub use instance::{Details, Evidence, Instance, InstanceId, State, StopCause};
 pub use labels::{Fingerprint, Labels};

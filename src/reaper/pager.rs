@@ -26,6 +26,7 @@ impl Pager {
         &mut self,
         cluster: &impl Cluster,
         cases: &mut [Case],
+        trigger: &str,
         now: Timestamp,
         deadline: Deadline,
     ) -> Option<Failure> {
@@ -33,7 +34,7 @@ impl Pager {
         let stranded = cases.iter_mut().filter(|case| case.is_stranded).map(|case| (Notice::stranded(case, now), case));
         let due = stranded.filter(|(notice, _)| !self.0.contains_key(&notice.identity));
         let sent = due.map(async |(notice, case)| {
-            case.is_newly_stranded = cluster.record(&notice, deadline).await?;
+            case.is_newly_stranded = cluster.record(&notice, trigger, deadline).await?;
             Ok((notice.identity, Deadline::after(if case.is_newly_stranded { REPEAT_AFTER } else { ASK_AGAIN_AFTER })))
         });
         let results: Vec<Result<_, Failure>> = stream::iter(sent).buffer_unordered(cluster.capacity()).collect().await;

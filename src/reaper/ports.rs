@@ -35,7 +35,7 @@ pub trait Cluster {
     async fn write(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written;
 
     /// Leaves a Kubernetes Event. `false` if one with its identity is already there.
-    async fn record(&self, notice: &Notice, deadline: Deadline) -> Result<bool, Failure>;
+    async fn record(&self, notice: &Notice, trigger: &str, deadline: Deadline) -> Result<bool, Failure>;
 
     /// Fails if we lack a right that the loop needs.
     async fn check_rights(&self, deadline: Deadline) -> Result<(), Failure>;

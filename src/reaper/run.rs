@@ -22,7 +22,7 @@ use super::task::Task;
 use super::unjoined::Lookout;
 use crate::decide::{Brief, Consent, Dossier, Interest, Known, objection_to};
 use crate::failure::Failure;
-use crate::model::{InstanceId, Node};
+use crate::model::{InstanceId, Node, Stamp};
 use crate::net::Deadline;
 use crate::report::{Case, Notice, Outcome};
 use crate::settings::Settings;
@@ -51,15 +51,15 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         self.cluster.begin_run();
         // Events are written beside the loop, so that a slow one holds up no Node.
         let (notices, mut queued) = mpsc::unbounded_channel::<Notice>();
-        let deadline = request.deadline;
+        let (deadline, trigger) = (request.deadline, (&request.scope).into());
         let recorder =
             stream::poll_fn(|cx| queued.poll_recv(cx)).for_each_concurrent(EVENTS_AT_ONCE, |notice| async move {
-                if let Err(failure) = self.cluster.record(&notice, deadline).await {
+                if let Err(failure) = self.cluster.record(&notice, trigger, deadline).await {
                     tracing::warn!(node = notice.node, "Could not write a Kubernetes Event. {failure}");
                 }
             });
         let run = async {
-            let mut outcome = Outcome::begun((&request.scope).into(), self.now());
+            let mut outcome = Outcome::begun(trigger, self.now());
             let worked = self.work(&request, notices, &mut outcome).await;
             outcome.failures.extend(worked.err());
             Outcome { finished: self.now(), ..outcome }
@@ -91,6 +91,10 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         outcome: &mut Outcome,
     ) -> Result<(), Failure> {
         let hinted = request.scope.hinted();
+        if let Some(ids) = hinted.as_ref().filter(|ids| !ids.is_empty()) {
+            let instances = Vec::from_iter(ids.iter().map(InstanceId::as_str)).join(",");
+            tracing::info!(instances, "{}", Notice::EVENT_ARRIVED);
+        }
         if hinted.as_ref().is_some_and(|ids| ids.is_empty() || self.memory.borrow().rules_out(ids)) {
             outcome.cases = Some(Vec::new());
             return Ok(());
@@ -105,6 +109,12 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         let (mut known, roster_life) = (Known::new(when.with(nodes?), cloud.home()), Memory::roster_life());
         let looks = request.scope == Scope::Sweep && self.memory.borrow().look_is_due();
         let tasks = self.open_tasks(request, hinted, looks, &mut known);
+        // A sweep may do all the work, and the drill must still learn that the event came.
+        let is_drilled =
+            |task: &&Task| task.brief.interest == Interest::Awaited && task.name.starts_with(Stamp::PREFIX);
+        for task in tasks.iter().filter(is_drilled).filter(|_| !settings.dry_run) {
+            let _ = notices.send(Notice::event_arrived(&known.dossier(&task.name).node.fact, self.now()));
+        }
         let policy = settings.policy();
         let mut driver = Driver {
             sources: &sources,
@@ -147,7 +157,8 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         }
         if request.is_unattended() && !settings.dry_run {
             let mut pager = std::mem::take(&mut self.memory.borrow_mut().pager);
-            let failure = pager.page(cluster, cases, self.now(), deadline.min(Deadline::after(EVENT_DRAIN))).await;
+            let (trigger, deadline) = ((&request.scope).into(), deadline.min(Deadline::after(EVENT_DRAIN)));
+            let failure = pager.page(cluster, cases, trigger, self.now(), deadline).await;
             self.memory.borrow_mut().pager = pager;
             outcome
                 .notes

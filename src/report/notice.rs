@@ -6,7 +6,7 @@ use super::case::Case;
 use super::follow_up::left_by;
 use super::way_out::way_out;
 use crate::decide::{Reason, Warrant};
-use crate::model::{Change, Evidence, Lease};
+use crate::model::{Change, Evidence, Lease, Node};
 use crate::text::{excerpt, span};
 
 /// Room for a few follow-ups. The report has them all.
@@ -26,6 +26,18 @@ pub struct Notice {
 }
 
 impl Notice {
+    /// The reason of an Event about a drill's stand-in, and the message of a log line about any instance.
+    pub const EVENT_ARRIVED: &str = "EventArrived";
+
+    pub fn event_arrived(node: &Node, at: Timestamp) -> Self {
+        Self::plain(node, Self::EVENT_ARRIVED, "The event about its instance has reached the function.", at)
+    }
+
+    fn plain(node: &Node, reason: &'static str, message: &str, at: Timestamp) -> Self {
+        let (uid, message) = (node.uid.clone(), excerpt(message, LONGEST_MESSAGE));
+        Self { node: node.name.clone(), uid, at, reason, warning: false, message, identity: None }
+    }
+
     /// `change` is the warrant's, or all the pods of the eviction that it is a part of.
     pub fn new(warrant: &Warrant, change: &Change, at: Timestamp) -> Self {
         let node = &warrant.node;
@@ -76,15 +88,7 @@ impl Notice {
             Change::Update { .. } => ("NodeUpdated", "An operator filled in its providerID and labels.".into()),
         };
         let warning = matches!(change, Change::Restore | Change::Mark(_)) || !follow_ups.is_empty();
-        Self {
-            node: node.name.clone(),
-            uid: node.uid.clone(),
-            at,
-            reason,
-            warning,
-            identity: None,
-            message: excerpt(&message, LONGEST_MESSAGE),
-        }
+        Self { warning, ..Self::plain(node, reason, &message, at) }
     }
 
     pub fn unconfirmed(warrant: &Warrant, at: Timestamp) -> Self {
@@ -97,15 +101,8 @@ impl Notice {
         let node = &case.node;
         let instance = node.identity.instance().map(|instance| format!(", on instance {}", instance.id));
         let message = format!("Its workload waits for a person{}. {}", instance.unwrap_or_default(), way_out(case, at));
-        Self {
-            node: node.name.clone(),
-            uid: node.uid.clone(),
-            at,
-            reason: "NodeStranded",
-            warning: true,
-            message: excerpt(&message, LONGEST_MESSAGE),
-            identity: Some(format!("stranded {} {}", node.uid, node.since)),
-        }
+        let identity = Some(format!("stranded {} {}", node.uid, node.since));
+        Self { warning: true, identity, ..Self::plain(node, "NodeStranded", &message, at) }
     }
 
     pub fn doubt(change: &Change) -> String {

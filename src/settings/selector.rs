@@ -31,13 +31,51 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|requirement| match requirement {
-            Requirement::Text(expression) => expression.matches(labels),
-            Requirement::Number(key, order, bound) => {
+        self.0.iter().all(|requirement| requirement.matches(labels))
+    }
+
+    /// As few labels as it takes to match. Where any value will do, it is `filler`.
+    pub fn example(&self, filler: &str) -> Option<BTreeMap<String, String>> {
+        let mut example = BTreeMap::new();
+        for key in self.0.iter().map(Requirement::key) {
+            let about_it = || self.0.iter().filter(|requirement| requirement.key() == key);
+            let values = [filler.into()].into_iter().chain(about_it().flat_map(Requirement::values));
+            let mut choices = [BTreeMap::new()].into_iter().chain(values.map(|value| [(key.into(), value)].into()));
+            example.extend(choices.find(|labels| about_it().all(|requirement| requirement.matches(labels)))?);
+        }
+        Some(example)
+    }
+}
+
+impl Requirement {
+    fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        match self {
+            Self::Text(expression) => expression.matches(labels),
+            Self::Number(key, order, bound) => {
                 let value = labels.get(key).and_then(|value| value.parse::<i64>().ok());
                 value.is_some_and(|value| value.cmp(bound) == *order)
             }
-        })
+        }
+    }
+
+    fn key(&self) -> &str {
+        use Expression::*;
+        match self {
+            Self::Text(
+                In(key, _) | NotIn(key, _) | Equal(key, _) | NotEqual(key, _) | Exists(key) | DoesNotExist(key),
+            )
+            | Self::Number(key, ..) => key,
+        }
+    }
+
+    /// Some that it takes.
+    fn values(&self) -> Vec<String> {
+        match self {
+            Self::Text(Expression::Equal(_, value)) => vec![value.clone()],
+            Self::Text(Expression::In(_, values)) => values.iter().cloned().collect(),
+            Self::Number(_, order, bound) => Vec::from_iter(value(&bound.saturating_add(*order as i64).to_string())),
+            Self::Text(_) => Vec::new(),
+        }
     }
 }
 
@@ -131,6 +169,14 @@ mod tests {
     }
 
     #[test]
+    fn an_example_has_only_the_labels_that_it_needs() {
+        let example = |text| Selector::parse(text).unwrap().example("any").map(|labels| format!("{labels:?}"));
+        let wide = "a=b,!c,d,e notin (f),g in (h,i),g!=h,n>4,n<9";
+        assert_eq!(example(wide).unwrap(), r#"{"a": "b", "d": "any", "g": "i", "n": "5"}"#);
+        assert_eq!([example("a,!a"), example("n<0")], [None, None]);
+    }
+
+    #[test]
     fn a_mistyped_selector_is_refused_rather_than_widened() {
         for text in
             ["a,", ",a", "a b", "a=b=c", "a in b", "a in (b", "!a=b", "a:b", "a>b", "a=b c", "A/b", "a/b/c", "pool=*"]
@@ -157,6 +203,7 @@ mod tests {
             }).collect();
             let ours = Selector::parse(&theirs.to_string()).unwrap();
             prop_assert_eq!(ours.matches(&labels), theirs.matches(&labels));
+            prop_assert!(ours.example("w").map_or(!theirs.matches(&labels), |example| theirs.matches(&example)));
         }
 
         #[test]

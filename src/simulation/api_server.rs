@@ -79,7 +79,7 @@ impl Cluster for Network {
         })
     }
 
-    async fn record(&self, notice: &Notice, deadline: Deadline) -> Result<bool, Failure> {
+    async fn record(&self, notice: &Notice, _: &str, deadline: Deadline) -> Result<bool, Failure> {
         self.call("event", deadline, |mut world| {
             notice.identity.clone().is_none_or(|identity| world.events.insert(identity))
         })

@@ -13,6 +13,8 @@ pub static BINARY: LazyLock<String> =
     LazyLock::new(|| std::env::var("E2E_BINARY").unwrap_or(env!("CARGO_BIN_EXE_ec2-node-reaper").into()));
 
 pub static MOTO: LazyLock<Moto> = LazyLock::new(Moto::start);
+/// For tests that make rules: moto sends every termination to each of them.
+pub static RULED_MOTO: LazyLock<Moto> = LazyLock::new(Moto::start);
 /// Starting a control plane takes seconds, so tests hand theirs on.
 static IDLE_PLANES: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
 
@@ -176,7 +178,7 @@ impl Ran {
         Self::from(child.wait_with_output().unwrap())
     }
 
-    fn from(output: Output) -> Self {
+    pub fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

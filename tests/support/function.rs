@@ -68,11 +68,12 @@ impl Function {
             Reply::new(202, "{}")
         });
         let mut command = Command::new(binary);
-        command.env_clear().envs(variables).env("AWS_LAMBDA_RUNTIME_API", &server.address).envs([
+        command.env_clear().env("AWS_LAMBDA_RUNTIME_API", &server.address).envs([
             ("AWS_LAMBDA_FUNCTION_NAME", "reaper"),
             ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "128"),
             ("AWS_LAMBDA_FUNCTION_VERSION", "$LATEST"),
         ]);
+        command.envs(variables);
         spawned.get_or_init(Instant::now);
         let daemon = Daemon::start(&mut command, scratch.path("function.log"));
         Self {

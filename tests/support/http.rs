@@ -19,6 +19,12 @@ impl Request {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
     }
 
+    /// A parameter of a call in AWS's query protocol.
+    pub fn form(&self, name: &str) -> String {
+        let mut pairs = url::form_urlencoded::parse(self.body.as_bytes());
+        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into()).unwrap_or_default()
+    }
+
     /// As in `is("DELETE", "/nodes/a")`.
     pub fn is(&self, method: &str, path_part: &str) -> bool {
         self.method == method && self.path.contains(path_part)

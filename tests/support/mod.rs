@@ -15,6 +15,7 @@ mod nodes;
 mod pki;
 mod process;
 mod proxy;
+mod stack;
 mod tools;
 mod workload;
 
@@ -32,6 +33,7 @@ pub use moto::Moto;
 pub use nodes::{NodeSpec, ago, instance_id};
 pub use process::{Daemon, Scratch, free_port, output_of};
 pub use proxy::Proxy;
+pub use stack::{Lambda, Stack};
 pub use tools::{build_binary, project_path, tool};
 pub use workload::{PODS, Workload, add_pod, local_volume};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::client::http_client;
-use super::{Daemon, Scratch, free_port, tool, wait_for};
+use super::{Client, Daemon, Scratch, free_port, tool, wait_for};
 
 pub struct Moto {
     pub url: String,
@@ -21,6 +21,8 @@ impl Moto {
         let mut command = Command::new(tool("moto", "python"));
         command.args(["-m", "moto.server", "--host", "127.0.0.1", "--port", &port]);
         command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false");
+        // It would run a function in a container, wherever it finds Docker.
+        command.env("DOCKER_HOST", "tcp://127.0.0.1:9");
         let mut daemon = Daemon::start(&mut command, scratch.path("moto.log"));
         let (url, http) = (format!("http://127.0.0.1:{port}"), http_client().build().unwrap());
         wait_for("moto", 120, || {
@@ -32,6 +34,11 @@ impl Moto {
         moto.query("ec2", &[("Action", "DescribeVpcs")]);
         moto.json("secretsmanager", "secretsmanager.ListSecrets", json!({}));
         moto
+    }
+
+    /// For a proxy.
+    pub fn client(&self) -> Client {
+        Client { url: self.url.clone(), token: String::new(), http: self.http.clone() }
     }
 
     pub fn in_region(&self, region: &'static str) -> Self {
@@ -59,6 +66,7 @@ impl Moto {
     pub fn query(&self, service: &str, parameters: &[(&str, &str)]) -> String {
         let version = match service {
             "iam" => "2010-05-08",
+            "monitoring" => "2010-08-01",
             "sns" => "2010-03-31",
             "sts" => "2011-06-15",
             _ => "2016-11-15",
@@ -71,12 +79,12 @@ impl Moto {
     }
 
     #[track_caller]
-    pub fn json(&self, service: &str, target: &str, body: Value) {
+    pub fn json(&self, service: &str, target: &str, body: Value) -> String {
         self.post(
             service,
             &[("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target)],
             body.to_string(),
-        );
+        )
     }
 
     /// The text of the first element of that name.
@@ -93,7 +101,7 @@ impl Moto {
         self.launch_with(&[("SubnetId", subnet), ("PrivateIpAddress", address)])
     }
 
-    fn launch_with(&self, placement: &[(&str, &str)]) -> String {
+    pub fn launch_with(&self, placement: &[(&str, &str)]) -> String {
         let basics = [
             ("Action", "RunInstances"),
             ("ImageId", "ami-12345678"),
@@ -133,8 +141,13 @@ impl Moto {
     /// A function with no code to run. Returns its name.
     pub fn create_function(&self, variables: Value) -> String {
         let name = format!("reaper-{:x}", fastrand::u64(..));
+        self.create_function_as(&name, &name, variables);
+        name
+    }
+
+    pub fn create_function_as(&self, name: &str, role: &str, variables: Value) {
         let role =
-            self.query("iam", &[("Action", "CreateRole"), ("RoleName", &name), ("AssumeRolePolicyDocument", "{}")]);
+            self.query("iam", &[("Action", "CreateRole"), ("RoleName", role), ("AssumeRolePolicyDocument", "{}")]);
         let function = json!({
             "FunctionName": name,
             "Role": Self::field(&role, "Arn"),
@@ -144,7 +157,6 @@ impl Moto {
             "Environment": {"Variables": variables},
         });
         self.post("lambda", &[("content-type", "application/json")], function.to_string());
-        name
     }
 
     pub fn update_secret(&self, name: &str, value: &str) {

@@ -1,4 +1,4 @@
-//! A proxy before the real API server, to count calls and to inject faults and races.
+//! A proxy before the real API server or moto, to count calls and to inject faults and races.
 
 use std::sync::{Arc, Mutex};
 
@@ -60,8 +60,8 @@ impl Proxy {
 fn forward(upstream: &Client, request: &Request) -> Reply {
     let mut outgoing =
         upstream.http.request(request.method.parse().unwrap(), format!("{}{}", upstream.url, request.path));
-    for name in ["authorization", "content-type", "accept"].into_iter().filter(|name| !request.header(name).is_empty())
-    {
+    let passed_on = ["authorization", "content-type", "accept", "x-amz-target"];
+    for name in passed_on.into_iter().filter(|name| !request.header(name).is_empty()) {
         outgoing = outgoing.header(name, request.header(name));
     }
     let response = outgoing.body(request.body.clone()).send().unwrap();

@@ -58,7 +58,8 @@ def unpack_from_apt(pins: Path, prefix: Path) -> None:
     name = next((name for name in names if name in known), names[0])
     subprocess.run(["apt-get", *options, "download", name], check=True, cwd=state)
     run("dpkg-deb", "--extract", next(state.glob("*.deb")), prefix)
-    (prefix / "bin").symlink_to("usr/bin")
+    if not (prefix / "bin").exists():
+        (prefix / "bin").symlink_to("usr/bin" if (prefix / "usr/bin").exists() else "usr/sbin")
     shutil.rmtree(state)
 
 
@@ -95,7 +96,7 @@ def main() -> None:
     except subprocess.CalledProcessError:
         sys.exit(
             f"Could not install {sys.argv[1]}; the cause is above. It needs access to PyPI "
-            "and conda-forge, to apt for promtool, and Python's venv module (python3-venv)."
+            "and conda-forge, to apt for a Debian package, and Python's venv module (python3-venv)."
         )
     except KeyboardInterrupt:
         sys.exit(130)

@@ -66,7 +66,7 @@ impl Job<'_> {
             return Err(Failure::new(Kind::Refused, "Nothing was changed", &obstacle.why));
         }
         if options.print.is_some() || site.setup.settings.dry_run {
-            self.show_configuration(self.stack.as_ref(), outcome)?;
+            self.show_configuration(outcome)?;
             if options.print.is_some() {
                 terminal::print_as_it_is(&terraform_block(&site.name, &outcome.draft.parameters))?;
                 note("Before you apply it, give the reaper its identity, as docs/deploy.md describes.");
@@ -83,7 +83,7 @@ impl Job<'_> {
         self.show(&format!("\n{}", checkup::table(&checkup)))?;
         let is_ok = outcome.self_check.insert(checkup).ok;
         note(&match (is_ok, self.identity.store, outcome.draft.get("ApiAudience")) {
-            (true, ..) => format!("The function works. See what it does with `ec2-node-reaper plan --function {} --region {}`.", site.name, site.tools.region),
+            (true, ..) => format!("The function works. Prove it with `ec2-node-reaper drill --function {} --region {}`.", site.name, site.tools.region),
             (false, Store::None, _) | (false, _, "") => "The self-check failed. Mend what it names, and run setup again.".into(),
             _ => "The keyless self-check failed, so the function keeps its stored token. Mend what it names, and run setup again.".into(),
         });
@@ -141,7 +141,7 @@ impl Job<'_> {
         let is_on_trial = !audience.is_empty() && store != Store::None;
         let mut checkup = steps.self_check(is_on_trial.then_some(&audience))?;
         if !audience.is_empty() && (!checkup.ok || self.options.keyless) {
-            self.show_configuration(self.site.stack()?.as_ref(), outcome)?;
+            self.show_configuration(outcome)?;
         }
         let mut ending = anchor;
         if checkup.ok && is_on_trial {
@@ -160,12 +160,14 @@ impl Job<'_> {
     }
 
     /// The role has its ARN only once the stack exists.
-    fn show_configuration(&self, stack: Option<&Stack>, outcome: &mut Outcome) -> Result<(), Failure> {
+    fn show_configuration(&self, outcome: &mut Outcome) -> Result<(), Failure> {
         let audience = outcome.draft.get("ApiAudience");
         if audience.is_empty() {
             return Ok(());
         }
-        let role = stack.and_then(|stack| stack.output("RoleArn"));
+        let query = ["lambda", "get-function-configuration", "--function-name", &self.site.name, "--query", "Role"];
+        let role = self.site.tools.read::<String>(&query).ok();
+        let role = role.as_deref();
         let issuer = self.identity.issuer.as_deref().unwrap_or("ISSUER_URL");
         let configuration = keyless::configuration(issuer, audience, role.unwrap_or("ROLE_ARN"));
         let pending = if role.is_some() { "" } else { "ROLE_ARN stands for the stack's output of that name.\n" };

@@ -1,11 +1,13 @@
 //! What a person may ask for. An order holds only while what they were shown still does, and it replaces no evidence.
 
 mod adopt;
+mod drill;
 mod etcd;
 mod prune;
 mod refusal;
 mod release;
 
+pub use drill::{Claimant, Disposal};
 pub use etcd::{EtcdFacts, Removal};
 pub use prune::exclusion_from_prune;
 pub use refusal::{MEND_PROVIDER_ID, TURN_ADOPTION_ON};

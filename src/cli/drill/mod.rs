@@ -1,0 +1,56 @@
+//! `drill`: say what will be made, ask, let the function work on it, and leave nothing behind.
+
+mod interrupts;
+mod page;
+mod plan;
+mod report;
+mod stage;
+mod tidy;
+
+use jiff::Timestamp;
+
+use super::args::DrillOptions;
+use super::command::Exit;
+use super::question::confirm;
+use super::terminal::{note, show};
+use crate::decide::Claimant;
+use crate::failure::{Failure, Kind};
+use crate::setup::Setup;
+use interrupts::Interrupts;
+use plan::Plan;
+use report::Progress;
+use stage::Stage;
+
+pub fn require_function(function: Option<&str>) -> Result<&str, Failure> {
+    let fix = "Add --function NAME; setup names it ec2-node-reaper by default";
+    function.ok_or_else(|| Failure::new(Kind::InvalidArgument, "A drill needs the function that it is to prove", fix))
+}
+
+pub async fn run(setup: &Setup, function: &str, options: &DrillOptions, is_dry_run: bool) -> Result<Exit, Failure> {
+    let (reaper, output) = (setup.reaper()?, options.format.output);
+    let plan = Plan::make(&reaper, function, options).await?;
+    show(output, &plan.describe())?;
+    if is_dry_run {
+        note("Dry run: nothing was made.");
+        return Progress::new(&plan, output).finish(None, &setup.aim);
+    }
+    if !confirm(&reaper.cluster.api, "Run the drill?", options.asking).await {
+        return Ok(Exit::Declined);
+    }
+    let (mut interrupts, mut progress) = (Interrupts::catch()?, Progress::new(&plan, output));
+    let heir = Claimant::Heir { function: &plan.function.arn, now: Timestamp::now() };
+    let (cleared, left) = tidy::remove(&reaper, heir, &plan.remains.0, &plan.remains.1).await;
+    progress.cleared = cleared;
+    left.into_iter().for_each(|warning| progress.warn(warning));
+
+    let mut stage = Stage::new(&reaper, &plan);
+    let mut result = stage.play(&mut progress, &mut interrupts).await;
+    progress.left_behind = stage.clear().await;
+    if options.page && !interrupts.has_come() {
+        match page::fire(&reaper.cloud.0, &plan.function, &mut progress, &mut interrupts).await {
+            Err(fault) if result.is_err() => progress.warn(fault.message),
+            paged => result = result.and(paged),
+        }
+    }
+    progress.finish(Some(result), &setup.aim)
+}

@@ -1,0 +1,89 @@
+//! What a drill may remove: only what a drill made, and another drill's only when that one must be over.
+
+use jiff::Timestamp;
+
+use crate::model::{Machine, Stamp, StandIn};
+
+/// Leave to terminate an instance or to delete a Node. No code outside `decide/` can make one.
+#[derive(Clone, Debug)]
+pub struct Disposal<T>(T);
+
+impl<T> std::ops::Deref for Disposal<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Claimant<'a> {
+    /// The drill with this id.
+    Maker(&'a str),
+    /// A later drill of the function with this ARN.
+    Heir { function: &'a str, now: Timestamp },
+}
+
+impl Claimant<'_> {
+    /// Tags can be copied to another instance, but its client token is set at its launch.
+    pub fn machine(self, machine: &Machine) -> Option<Disposal<Machine>> {
+        let stamp = machine.stamp.as_ref().filter(|stamp| machine.client_token.starts_with(&stamp.id))?;
+        (self.owns(stamp) && !machine.is_ending()).then(|| Disposal(machine.clone()))
+    }
+
+    pub fn stand_in(self, node: &StandIn) -> Option<Disposal<StandIn>> {
+        let stamp = node.stamp.as_ref().filter(|stamp| stamp.id == node.name)?;
+        (self.owns(stamp) && !node.has_a_kubelet).then(|| Disposal(node.clone()))
+    }
+
+    fn owns(self, stamp: &Stamp) -> bool {
+        match self {
+            Self::Maker(id) => stamp.id == id,
+            Self::Heir { function, now } => stamp.function == function && stamp.deadline < now,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Instance, InstanceId, Region};
+
+    fn stamp() -> Stamp {
+        Stamp { id: "ec2-node-reaper-drill-0000000a".into(), function: "ours".into(), deadline: Timestamp::UNIX_EPOCH }
+    }
+
+    fn heir(function: &str, second: i64) -> Claimant<'_> {
+        Claimant::Heir { function, now: Timestamp::from_second(second).unwrap() }
+    }
+
+    #[test]
+    fn an_instance_goes_only_if_a_drill_launched_it_and_that_drill_is_ours_or_over() {
+        let (region, id) = (Region::parse("us-east-1").unwrap(), InstanceId::parse("i-0000000a").unwrap());
+        let launched = Machine {
+            instance: Instance { region, zone: None, id },
+            state: "running".into(),
+            vpc: None,
+            subnet: None,
+            address: None,
+            client_token: format!("{}-subnet-1", stamp().id),
+            stamp: Some(stamp()),
+        };
+        let id = stamp().id;
+        let claimants =
+            [Claimant::Maker(&id), heir("ours", 1), heir("ours", 0), heir("other", 1), Claimant::Maker("x")];
+        let may = |machine: Machine| claimants.map(|claimant| claimant.machine(&machine).is_some());
+        assert_eq!(may(launched.clone()), [true, true, false, false, false]);
+        assert_eq!(may(Machine { client_token: "copied-tags".into(), ..launched.clone() }), [false; 5]);
+        assert_eq!(may(Machine { stamp: None, ..launched }), [false; 5]);
+    }
+
+    #[test]
+    fn a_node_goes_only_under_its_drill_s_name_and_with_no_kubelet() {
+        let made = StandIn { name: stamp().id, stamp: Some(stamp()), ..StandIn::default() };
+        let may = |node: StandIn| [1, 0].map(|second| heir("ours", second).stand_in(&node).is_some());
+        assert_eq!(may(made.clone()), [true, false]);
+        assert_eq!(may(StandIn { name: "worker-1".into(), ..made.clone() }), [false; 2]);
+        assert_eq!(may(StandIn { has_a_kubelet: true, ..made }), [false; 2]);
+    }
+}
