@@ -50,7 +50,19 @@ class StandIn:
             token = self.issuer.sign(sub=self.role, aud=form["Audience.member.1"], exp=expires)
             until = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expires))
             return query_result(action, WebIdentityToken=token, Expiration=until)
-        return self.transform(request, forward) if action == "CreateChangeSet" else forward(request)
+        reply = self.transform(request, forward) if action == "CreateChangeSet" else forward(request)
+        if action == "ExecuteChangeSet":
+            self.add_what_moto_leaves_out(form["StackName"])
+        return reply
+
+    def add_what_moto_leaves_out(self, name):
+        (stack,) = self.aws("cloudformation").describe_stacks(StackName=name)["Stacks"]
+        parameters = {it["ParameterKey"]: it["ParameterValue"] for it in stack["Parameters"]}
+        resolved = cloudformation.Stack(name, **parameters)
+        for subscription in resolved.of_type("AWS::SNS::Subscription"):
+            self.aws("sns").subscribe(**subscription)
+        for alarm in resolved.of_type("AWS::CloudWatch::Alarm"):
+            self.aws("cloudwatch").put_metric_alarm(**alarm)
 
     def uploaded_binary(self):
         s3, bucket = self.aws("s3"), f"ec2-node-reaper-{cloudformation.ACCOUNT}-us-east-1"

@@ -1,6 +1,7 @@
 """The release files, and the other ways to install the CLI."""
 
 import re
+import shutil
 import tarfile
 import zipfile
 
@@ -79,3 +80,14 @@ def test_cargo_installs_the_packaged_crate(shell, tmp_path):
     options = ["--locked", "--debug", "--target-dir", ROOT / "target", "--root", tmp_path]
     shell.run("cargo", "install", *options, "--path", tmp_path / crate.stem)
     assert "Usage: ec2-node-reaper" in shell.run(tmp_path / "bin/ec2-node-reaper", "--help")
+
+
+def test_cargo_installs_from_a_git_url(shell, tmp_path):
+    repository = tmp_path / "repository"
+    shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns("target", ".git", ".terraform"))
+    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in [["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]]:
+        shell.run(*git, *command)
+    options = ["--locked", "--debug", "--target-dir", ROOT / "target", "--root", tmp_path]
+    shell.run("cargo", "install", *options, "--git", repository.as_uri())
+    assert "drill" in shell.run(tmp_path / "bin/ec2-node-reaper", "--help")

@@ -137,6 +137,15 @@ def test_the_readme_s_command_carries_on_after_a_failed_step_to_a_passing_self_c
     assert [rule["FromPort"] for rule in servers["IpPermissions"]] == [site.cluster.port]
 
 
+def test_doctor_and_drill_find_what_the_template_made(site):
+    checkup = json.loads(site.run(f"ec2-node-reaper doctor --function {NAME} -o json").stdout)
+    status = {check["name"]: check["status"] for check in checkup["checks"]}
+    assert [status[it] for it in ["function: policy", "rules", "pages", "tickets"]] == ["pass"] * 4
+
+    shown = site.run(snippet("README.md", "ec2-node-reaper drill"), code=3, answer="n\n").stdout
+    assert site.network.subnets[0] in shown and "Warning" not in shown
+
+
 def test_running_it_again_keeps_the_settings_and_ends_the_old_token(site, aws):
     old = stored_token(aws)
     site.setup("-y --forgotten-limit 3")

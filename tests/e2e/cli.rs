@@ -280,6 +280,16 @@ fn help_version_completions_and_usage_errors() {
 }
 
 #[test]
+fn kubeconfig_in_a_dry_run_only_reads() {
+    let world = World::new();
+    let admin = world.scratch.write("admin", world.kubeconfig(&world.admin.url, "no-token-that-could-write"));
+    let arguments = format!("kubeconfig --dry-run --name prod --server https://10.0.0.1:6443 --kubeconfig {admin}");
+    let ran = world.cli(&arguments).exits(0);
+    assert_eq!(ran.stdout, "");
+    assert_contains(&ran.stderr, "Dry run: a token for 365d would be issued");
+}
+
+#[test]
 fn half_a_lambda_environment_is_an_error_and_no_panic() {
     let home = Scratch::new();
     let mut command = cli(&home, &Variables::new(), "");

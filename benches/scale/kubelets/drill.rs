@@ -48,5 +48,7 @@ pub fn beside_daemon_sets(site: &Site, binary: &Path) {
     assert_eq!(attracted, ["catch-all".to_owned()].into());
     wait_for("the stand-in's pod to go", 120, || pods("!=Running").is_empty().then_some(()));
     assert_eq!(running(), before);
-    show("drill: seconds in all", report["timeline"].as_array().unwrap().last().unwrap()["seconds"].as_f64().unwrap());
+    for entry in report["timeline"].as_array().unwrap() {
+        show(&format!("drill: seconds until {}", entry["step"].as_str().unwrap()), entry["seconds"].as_f64().unwrap());
+    }
 }

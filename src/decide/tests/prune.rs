@@ -60,6 +60,12 @@ fn each_doubt_about_a_node_leaves_it_out() {
         (stock().held_by(Details { state: State::Stopped, ..details(5) }), "holds its address"),
         (named(Source::Annotation), "`sweep`"),
         (named(Source::Name).evidence(running()), "EC2 lists"),
+        (
+            named(Source::Name)
+                .evidence(Evidence::Absent)
+                .beside(other(2).with(|n| n.mismatch = Some(Mismatch::Absent))),
+            "also that of a live Node",
+        ),
     ] {
         let decision = prune(scene);
         assert!(decision.warrant.is_none() && decision.verdict.refusal.unwrap().contains(why), "{why}");
