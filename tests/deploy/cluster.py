@@ -48,7 +48,10 @@ class Cluster(contextlib.ExitStack):
 
     def kubeconfig_for(self, token):
         authority = base64.b64encode(self.certificate.read_bytes()).decode()
-        cluster = {"server": f"https://{SERVER}:{self.port}", "certificate-authority-data": authority}
+        cluster = {
+            "server": f"https://{SERVER}:{self.port}",
+            "certificate-authority-data": authority,
+        }
         return json.dumps(
             {
                 "current-context": "default",

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import urllib.request
 
 import boto3
 import pytest
@@ -11,6 +13,20 @@ from harness import ROOT, Shell, background, free_port, tool_folder, wait_for_po
 from manual import snippet
 
 pytest.register_assert_rewrite("deployed")
+# A child would inherit an ignored SIGINT, as a shell's background jobs have it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+SHARE_THE_TARGET_FOLDER = {"test_cargo_lambda", "test_demo", "test_package", "test_sam"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A group's tests run in order, in one worker."""
+    for item in items:
+        name = item.module.__name__
+        item.add_marker(
+            pytest.mark.xdist_group("cargo" if name in SHARE_THE_TARGET_FOLDER else name)
+        )
 
 
 @pytest.fixture(scope="session")
@@ -21,6 +37,12 @@ def moto_url():
     with background(command, env, stderr=subprocess.DEVNULL):
         wait_for_port(port)
         yield f"http://localhost:{port}"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def empty_account(moto_url):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener.open(f"{moto_url}/moto-api/reset", b"").close()
 
 
 @pytest.fixture(scope="session")
@@ -54,9 +76,8 @@ def aws(moto_url):
 
 
 @pytest.fixture(scope="session")
-def dist(shell, tmp_path_factory):
-    """The release files, built as the workflow builds them and copied out of the checkout."""
-    shell.run(".ci/package", "x86_64")
+def dist(tmp_path_factory):
+    """The release files that .ci/check-deploy has just built, copied out of the checkout."""
     return shutil.copytree(ROOT / "target/dist", tmp_path_factory.mktemp("release") / "dist")
 
 

@@ -32,8 +32,6 @@ class Shell:
 def background(command, env, **streams):
     """In a process group of its own, so that its children end with it."""
     words = [str(word) for word in command]
-    # A child would inherit an ignored SIGINT, as a shell's background jobs have it.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen(
         words, cwd=ROOT, env=env, text=True, start_new_session=True, **streams
     )

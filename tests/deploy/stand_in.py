@@ -50,7 +50,9 @@ class StandIn:
             token = self.issuer.sign(sub=self.role, aud=form["Audience.member.1"], exp=expires)
             until = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expires))
             return query_result(action, WebIdentityToken=token, Expiration=until)
-        reply = self.transform(request, forward) if action == "CreateChangeSet" else forward(request)
+        reply = (
+            self.transform(request, forward) if action == "CreateChangeSet" else forward(request)
+        )
         if action == "ExecuteChangeSet":
             self.add_what_moto_leaves_out(form["StackName"])
         return reply

@@ -57,7 +57,9 @@ def test_the_script_deploys_and_updates_what_the_template_does(aws, deploy):
     env = {"REAPER_API_AUDIENCE": "prod", "REAPER_API_SERVER": "https://a"}
     deploy("by-script", slow, **env)
     parameters = {"SubnetIds": subnet, "SecurityGroupIds": group, "Paused": "true"}
-    assert_matches_template(aws, "by-script", ApiAudience="prod", ApiServer="https://a", **parameters)
+    assert_matches_template(
+        aws, "by-script", ApiAudience="prod", ApiServer="https://a", **parameters
+    )
     assert not any("VpcConfig" in change for change in slow.changes)
 
 

@@ -51,7 +51,9 @@ def site(shell, aws, moto_url, release, cli, tmp_path_factory):
 
         def run(command, code=0, answer=""):
             streams = {"input": answer, "capture_output": True, "text": True}
-            done = subprocess.run(["sh", "-c", command], cwd=release, env=shell.env | env, **streams)
+            done = subprocess.run(
+                ["sh", "-c", command], cwd=release, env=shell.env | env, **streams
+            )
             assert done.returncode == code, done.stderr + done.stdout
             assert "eyJ" not in done.stderr + done.stdout, "a token was printed"
             return done
@@ -87,8 +89,12 @@ def test_it_refuses_the_wrong_account_a_twin_vpc_and_a_vpc_with_no_way_out(site,
 def test_a_dry_run_finds_every_id_and_a_missing_right_costs_one_finding(site, aws):
     ec2, network = aws("ec2"), site.network
     nat = ec2.create_nat_gateway(SubnetId=network.subnets[0])["NatGateway"]["NatGatewayId"]
-    (table,) = ec2.describe_route_tables(Filters=[{"Name": "vpc-id", "Values": [network.vpc]}])["RouteTables"]
-    ec2.create_route(RouteTableId=table["RouteTableId"], DestinationCidrBlock="0.0.0.0/0", NatGatewayId=nat)
+    (table,) = ec2.describe_route_tables(Filters=[{"Name": "vpc-id", "Values": [network.vpc]}])[
+        "RouteTables"
+    ]
+    ec2.create_route(
+        RouteTableId=table["RouteTableId"], DestinationCidrBlock="0.0.0.0/0", NatGatewayId=nat
+    )
     site.stand_in.denied = {"DescribeNatGateways"}
 
     found = json.loads(site.setup("--dry-run -o json").stdout)
@@ -127,13 +133,17 @@ def test_the_readme_s_command_carries_on_after_a_failed_step_to_a_passing_self_c
     assert "Nobody will be paged. Go ahead? [y/N]" in failed and "carries on from here" in failed
     site.stand_in.denied = set()
 
-    done = site.run(snippet("README.md", "ec2-node-reaper setup").strip() + " --grace 3m", answer="y\n")
+    done = site.run(
+        snippet("README.md", "ec2-node-reaper setup").strip() + " --grace 3m", answer="y\n"
+    )
 
     assert "The function works" in done.stderr and "Nobody will be paged" not in done.stderr
     assert re.search(r"policy +pass", done.stdout) and re.search(r"privilege +pass", done.stdout)
     (subscription,) = aws("sns").list_subscriptions()["Subscriptions"]
     assert subscription["Endpoint"] == "oncall@example.com"
-    (servers,) = aws("ec2").describe_security_groups(GroupIds=[site.network.group])["SecurityGroups"]
+    (servers,) = aws("ec2").describe_security_groups(GroupIds=[site.network.group])[
+        "SecurityGroups"
+    ]
     assert [rule["FromPort"] for rule in servers["IpPermissions"]] == [site.cluster.port]
 
 
@@ -163,7 +173,9 @@ def test_it_refuses_another_cluster_s_stack_and_secret(site, aws, tmp_path):
         assert f"stack {NAME} serves another cluster" in site.setup(flags, code=1).stderr
         hand_made = other.kubeconfig_for("theirs")
     aws("secretsmanager").create_secret(Name="theirs/kubeconfig", SecretString=hand_made)
-    assert "theirs/kubeconfig serves another cluster" in site.setup("-y --name theirs", code=1).stderr
+    assert (
+        "theirs/kubeconfig serves another cluster" in site.setup("-y --name theirs", code=1).stderr
+    )
     assert stored_token(aws) == before
 
 
@@ -176,7 +188,9 @@ def issuer(site):
 
     def sign(**claims):
         body = json.dumps(claims | {"iss": url}).encode()
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust))
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
+        )
         return json.load(opener.open(url, body))
 
     with background([*script, port, certificate, certificate.with_suffix(".key")], {}, **QUIET):
@@ -199,7 +213,9 @@ def test_a_stack_keeps_its_token_until_the_server_trusts_the_role(site, aws, iss
     manual = manual.replace("ISSUER_URL", issuer.url).replace("ROLE_ARN", site.stand_in.role)
     assert printed == manual.replace("AUDIENCE", outcome["parameters"]["ApiAudience"])
     authority = json.dumps(site.cluster.certificate.read_text())
-    trusted = printed.replace("      audiences", f"      certificateAuthority: {authority}\n      audiences")
+    trusted = printed.replace(
+        "      audiences", f"      certificateAuthority: {authority}\n      audiences"
+    )
     (file := site.cluster.folder / "authentication.yaml").write_text(trusted)
     site.cluster.start_server(f"--authentication-config={file}")
 

@@ -101,9 +101,9 @@ fn a_lost_right_shows_in_doctor_and_in_a_quiet_sweep() {
 
     let findings = findings(&world);
 
-    assert!(findings[0].starts_with("warn | credential | It expires in 59m"), "{findings:?}");
+    // The token lasts an hour and is new, so it is no finding.
     let denied = ["fail | rbac: patch nodes", "fail | rbac: delete nodes", "warn | rbac: create events"];
-    assert_eq!(findings[1..], denied.map(|right| format!("{right} | Denied. Apply infra/rbac.yaml.")));
+    assert_eq!(findings, denied.map(|right| format!("{right} | Denied. Apply infra/rbac.yaml.")));
     let mut function = world.function();
     for _ in 0..2 {
         assert_contains(

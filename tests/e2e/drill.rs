@@ -229,7 +229,7 @@ fn with_someone_else_deleting_the_node(cluster: &Cluster) {
 fn with_an_operator_s_sweep(cluster: &Cluster) {
     let drill = cluster.deploy(&[]).lose_events();
     let child = drill.start("--timeout 100s");
-    let arguments = format!("sweep --yes --grace 0 -l {}", drill.selector);
+    let arguments = format!("sweep --yes --grace 0 --vpc {} -l {}", cluster.vpc, drill.selector);
     drill.await_not_ready();
     let mut sweep = cli(&cluster.plane.scratch, &aws_variables(&RULED_MOTO.url), &arguments);
     sweep.env("KUBECONFIG", &cluster.plane.admin_kubeconfig);

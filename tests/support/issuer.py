@@ -1,4 +1,4 @@
-"""STS's token issuer on loopback: PORT CERTIFICATE KEY. POST /sign makes a JWT of the claims sent."""
+"""STS's token issuer on loopback: PORT CERTIFICATE KEY. A POST of claims returns their JWT."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ def install_from_conda_forge(pins: Path, prefix: Path) -> None:
 
 
 def unpack_from_apt(pins: Path, prefix: Path) -> None:
-    """With package lists of its own, so that it needs no root and changes nothing on the machine."""
+    """With package lists of its own, so that it needs no root and changes nothing on the host."""
     state = prefix / "apt"
     (state / "partial").mkdir(parents=True)
     options = ["-o", f"Dir::State::Lists={state}", "-o", f"Dir::Cache={state}"]
