@@ -17,7 +17,7 @@ pub fn cold_start_and_package(binary: &Path) {
         [first_poll, first_sweep.elapsed].map(|time| time.as_secs_f64() * 1000.0)
     };
     let starts: Vec<_> = (0..21).map(milliseconds).collect();
-    at_most("ms from exec to the first poll", median(starts.iter().map(|start| start[0])), 15.0);
+    at_most("ms from exec to the first poll", median(starts.iter().map(|start| start[0])), 10.0);
     show("ms for the first sweep of 10 Nodes, clients included", median(starts.iter().map(|start| start[1])));
 
     let zip = bench.plane.scratch.path("bootstrap.zip");

@@ -33,7 +33,12 @@ def pytest_collection_modifyitems(items):
 def moto_url():
     port = free_port()
     command = [tool_folder("moto") / "python", "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
-    env = {"AWS_EC2_METADATA_DISABLED": "true", "MOTO_EC2_LOAD_DEFAULT_AMIS": "false"}
+    env = {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
+        # It would run a function in a container, wherever it finds Docker.
+        "DOCKER_HOST": "tcp://127.0.0.1:9",
+    }
     with background(command, env, stderr=subprocess.DEVNULL):
         wait_for_port(port)
         yield f"http://localhost:{port}"
