@@ -44,7 +44,9 @@ pub async fn launch(aws: &Aws, launch: &Launch<'_>) -> Answer<Machine> {
         ("ClientToken", &client_token),
         ("UserData", &script),
         ("InstanceInitiatedShutdownBehavior", "terminate"),
-        // With the metadata service off, the user data would never run.
+        // An account's defaults could turn the service off, so that the user data never runs, or put tags into it, which rules out a / in their keys.
+        ("MetadataOptions.HttpEndpoint", "enabled"),
+        ("MetadataOptions.InstanceMetadataTags", "disabled"),
         ("MetadataOptions.HttpTokens", "required"),
         ("NetworkInterface.1.DeviceIndex", "0"),
         ("NetworkInterface.1.SubnetId", launch.subnet),

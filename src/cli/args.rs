@@ -377,10 +377,10 @@ impl Connection {
 impl Cli {
     /// Flags become variables, so that the CLI and the Lambda read settings with the same code.
     pub fn overlay(&self, env: &mut Environment) {
-        if self.variables().any(|(name, _)| settings::SOURCES.contains(&name)) {
+        if self.own_variables().any(|(name, _)| settings::SOURCES.contains(&name)) {
             settings::SOURCES.iter().for_each(|name| env.set(name, ""));
         }
-        self.variables().for_each(|(name, value)| env.set(name, value));
+        self.own_variables().for_each(|(name, value)| env.set(name, value));
     }
 
     /// If a flag set the variable that `failure` starts with, names the flag instead.
@@ -402,11 +402,17 @@ impl Cli {
             ("--profile", profile),
         ];
         let own = own.into_iter().filter_map(|(flag, value)| Some((flag.to_owned(), value.clone()?)));
-        let lasting = self.variables().filter(|(name, _)| ![settings::DRY_RUN, settings::MAX_WAIT].contains(name));
+        let lasting = self.own_variables().filter(|(name, _)| ![settings::DRY_RUN, settings::MAX_WAIT].contains(name));
         // PEM has line breaks, which a command of one line cannot hold.
         let on_one_line = |name, value| settings::api::authority(value).filter(|_| name == settings::API_CA);
         let flags = lasting.map(|(name, value)| (flag_for(name), on_one_line(name, value).unwrap_or(value.into())));
         Aim(own.chain(flags).collect())
+    }
+
+    /// To `setup`, the `--api-*` flags describe the function's connection, and not the user's.
+    fn own_variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let is_setup = matches!(self.command, Command::Setup(_));
+        self.variables().filter(move |(name, _)| !(is_setup && settings::API.contains(name)))
     }
 
     /// Each flag that was given, as the variable that it stands for.

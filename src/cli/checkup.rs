@@ -1,17 +1,21 @@
 //! `doctor`, and showing what the self-check found.
 
-use super::args::Output;
+use super::args::{Connection, Output};
 use super::command::{Exit, WORKING_TIME};
 use super::deployed;
 use super::terminal::{self, Table, Tone};
-use crate::doctor::{Checkup, Status, examine, examine_deployment};
+use crate::doctor::{Checkup, Credential, Status, examine, examine_deployment};
 use crate::failure::Failure;
 use crate::net::Deadline;
 use crate::setup::Setup;
 
-pub async fn run(setup: Result<Setup, Failure>, function: Option<&str>, output: Output) -> Result<Exit, Failure> {
+pub async fn run(setup: Result<Setup, Failure>, flags: &Connection, output: Output) -> Result<Exit, Failure> {
     let mut checkup = examine(setup.as_ref(), Deadline::after(WORKING_TIME)).await;
-    if let (Some(function), Ok(Ok(aws))) = (function, setup.map(|setup| setup.loader.aws)) {
+    if let (Some(function), Ok(Ok(aws))) = (flags.function(), setup.map(|setup| setup.loader.aws)) {
+        checkup.excuse(Credential::Aws);
+        if !flags.function_kubeconfig {
+            checkup.excuse(Credential::Kubernetes);
+        }
         checkup = examine_deployment(checkup, &aws, &deployed::read(&aws, function).await?).await;
     }
     show(&checkup, output)

@@ -64,7 +64,7 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
             release::run(&setup.await?, &wanted, *stop, *asking, format.output).await
         }
         Command::Invoke { file } => invoke(&read_event(file)?, setup.await).await,
-        Command::Doctor { format } => checkup::run(setup.await, cli.connection.function(), format.output).await,
+        Command::Doctor { format } => checkup::run(setup.await, &cli.connection, format.output).await,
         Command::Drill(options) => {
             let function = drill::require_function(cli.connection.function())?;
             drill::run(&setup.await?, function, options, asks_for_a_dry_run()?).await

@@ -18,6 +18,25 @@ pub struct Check {
     pub status: Status,
     /// For a warning or a failure, it ends with the fix.
     pub detail: String,
+    /// Set if it failed only because this credential lacks a right.
+    #[serde(skip)]
+    lacking: Option<Credential>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Credential {
+    Aws,
+    Kubernetes,
+}
+
+impl Checkup {
+    /// What an operator's own credential may not do says nothing of the function.
+    pub fn excuse(&mut self, credential: Credential) {
+        for check in self.checks.iter_mut().filter(|check| check.lacking == Some(credential)) {
+            check.status = Status::Skipped;
+            check.detail = format!("You lack this right; the function's own is checked below. {}", check.detail);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -47,7 +66,12 @@ impl Checks {
     }
 
     pub fn add(&mut self, name: impl Into<String>, status: Status, detail: impl ToString) {
-        self.0.push(Check { name: name.into(), status, detail: printable(&detail.to_string()) });
+        self.0.push(Check { name: name.into(), status, detail: printable(&detail.to_string()), lacking: None });
+    }
+
+    /// For the check that was added last.
+    pub fn blame(&mut self, credential: Credential) {
+        self.0.last_mut().into_iter().for_each(|check| check.lacking = Some(credential));
     }
 
     /// Hops that one call passes in order. Those before the one to blame have worked.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::checkup::{Checks, Checkup, Status};
+use super::checkup::{Checks, Checkup, Credential, Status};
 use super::confinement::{check_kill_switch, check_policy, check_privilege};
 use super::nodes::{check_nodes, check_vpc};
 use crate::aws::probe_topic;
@@ -46,7 +46,10 @@ pub async fn examine(setup: Result<&Setup, &Failure>, deadline: Deadline) -> Che
                 let answer = probe_topic(&reaper.cloud.0, topic, deadline.halfway()).await;
                 let hop =
                     ("notify", Status::Pass, "SNS answers, and does not deny us the topic. Nothing was published.");
-                checks.hops(&[hop], answer.as_ref().err().map(|failure| (0, failure)));
+                checks.hops(&[hop], answer.as_ref().err().map(|refusal| (0, &refusal.failure)));
+                if answer.is_err_and(|refusal| refusal.is_denial) {
+                    checks.blame(Credential::Aws);
+                }
             }
         }
     }
@@ -142,6 +145,7 @@ async fn check_rights(checks: &mut Checks, reaper: &LiveReaper, deadline: Deadli
     for right in &reaper.cluster.rights {
         let held = right.is_held(&reaper.cluster.api, deadline).await;
         can_read &= held == Ok(true) || !right.is_needed(true);
+        let is_denied = held == Ok(false);
         let (status, detail) = match held {
             Ok(true) => (Status::Pass, "Allowed.".into()),
             Ok(false) => (
@@ -151,6 +155,9 @@ async fn check_rights(checks: &mut Checks, reaper: &LiveReaper, deadline: Deadli
             Err(failure) => (Status::Fail, failure.message),
         };
         checks.add(format!("rbac: {right}"), status, detail);
+        if is_denied {
+            checks.blame(Credential::Kubernetes);
+        }
     }
     can_read
 }
@@ -162,8 +169,10 @@ async fn check_ec2(checks: &mut Checks, reaper: &LiveReaper, deadline: Deadline)
         .into_iter()
         .collect();
     let failure = reaper.cloud.look_up(&probe, deadline).await.values().find_map(Evidence::failure).cloned();
-    checks.hops(
-        &[("ec2", Status::Pass, &format!("DescribeInstances works in {region}."))],
-        failure.as_ref().map(|failure| (0, failure)),
-    )
+    let hop = ("ec2", Status::Pass, &*format!("DescribeInstances works in {region}."));
+    let works = checks.hops(&[hop], failure.as_ref().map(|failure| (0, failure)));
+    if failure.is_some_and(|failure| failure.kind == Kind::Ec2Denied) {
+        checks.blame(Credential::Aws);
+    }
+    works
 }

@@ -8,6 +8,6 @@ mod nodes;
 mod pages;
 mod resource_policy;
 
-pub use checkup::{Checkup, Status};
+pub use checkup::{Checkup, Credential, Status};
 pub use deployment::{examine_deployment, self_check};
 pub use hops::examine;

@@ -87,6 +87,11 @@ impl Draft {
         self.get(parameter).split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
     }
 
+    /// The name of the secret or the parameter that holds the kubeconfig, or nothing.
+    pub fn store(&self) -> String {
+        self.get("KubeconfigSecret").to_owned() + self.get("KubeconfigParameter")
+    }
+
     pub fn set(&mut self, parameter: &str, value: impl ToString) {
         self.parameters.insert(parameter.into(), value.to_string());
     }

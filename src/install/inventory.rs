@@ -147,6 +147,12 @@ impl Machine {
 }
 
 impl Stack {
+    /// One in review is empty, and shows no parameters.
+    pub fn is_another_product_s(&self) -> bool {
+        let is_ours = self.parameters.iter().any(|it| it.parameter_key == "KubeconfigParameter");
+        !is_ours && self.stack_status != "REVIEW_IN_PROGRESS"
+    }
+
     /// Its first deploy failed or never began, so it has made nothing and holds no settings.
     pub fn is_stillborn(&self) -> bool {
         self.stack_status.starts_with("ROLLBACK_") || self.stack_status == "REVIEW_IN_PROGRESS"

@@ -93,6 +93,15 @@ impl Network {
         (found, matches!(best, Reach::Ipv6(_)))
     }
 
+    /// Whether a function in these subnets must have IPv6, or cannot. `None` leaves the choice open.
+    pub fn dual_stack_in(&self, ids: &[String]) -> Option<bool> {
+        let subnets = Vec::from_iter(self.subnets.iter().flatten().filter(|it| ids.contains(&it.subnet_id)));
+        if subnets.iter().any(|it| it.ipv6_cidr_block_association_set.is_empty()) {
+            return Some(false);
+        }
+        subnets.iter().any(|it| matches!(self.reach(it), Reach::Ipv6(_))).then_some(true)
+    }
+
     /// Not in a Local Zone, a Wavelength Zone or an Outpost.
     fn takes_a_function(&self, subnet: &Subnet) -> bool {
         let is_ordinary =
@@ -250,6 +259,16 @@ mod tests {
         assert_eq!(choice(&network), (Standing::Found, "p,b".into(), false));
         network.endpoints = Err("it was denied".into());
         assert_eq!(choice(&network).0, Standing::Unknown);
+    }
+
+    #[test]
+    fn subnets_that_the_user_names_settle_ipv6_only_if_they_need_or_lack_it() {
+        let ipv6 = json!({"DestinationIpv6CidrBlock": "::/0", "EgressOnlyInternetGatewayId": "eigw-1"});
+        let (named, mut by_nat) = (["a".into(), "b".into()], network("us-east-1", to("NatGatewayId", "nat-1")));
+        assert_eq!(network("us-east-1", ipv6).dual_stack_in(&named), Some(true));
+        assert_eq!(by_nat.dual_stack_in(&named), None);
+        by_nat.subnets.as_mut().unwrap()[3].ipv6_cidr_block_association_set.clear();
+        assert_eq!(by_nat.dual_stack_in(&named), Some(false));
     }
 
     #[test]

@@ -16,25 +16,34 @@ pub struct Clues<'a> {
     pub resolved: &'a [IpAddr],
     /// The addresses of the Ready control-plane Nodes, with the port that the API server listens on.
     pub control_plane: &'a [SocketAddr],
+    /// All that those Nodes list, an overlay's too.
+    pub aliases: &'a [IpAddr],
 }
 
-fn is_private(address: &IpAddr) -> bool {
+/// 100.64.0.0/10 is a VPC's as often as a VPN's.
+fn is_shared(address: &IpAddr) -> bool {
+    matches!(address, IpAddr::V4(v4) if v4.octets()[0] == 100 && v4.octets()[1] & 0xc0 == 64)
+}
+
+pub fn is_private(address: &IpAddr) -> bool {
     match address {
-        // 100.64.0.0/10 is a VPC's as often as an overlay's.
-        IpAddr::V4(v4) => v4.is_private() || (v4.octets()[0] == 100 && v4.octets()[1] & 0xc0 == 64),
+        IpAddr::V4(v4) => v4.is_private() || is_shared(address),
         IpAddr::V6(v6) => v6.is_unique_local(),
     }
 }
 
 /// Also returns whether the function must be in a VPC to reach them.
-pub fn addresses(Clues { own, resolved, control_plane }: &Clues) -> (Found, bool) {
+pub fn addresses(Clues { own, resolved, control_plane, aliases }: &Clues) -> (Found, bool) {
     let own = own.as_str().trim_end_matches('/');
-    let is_a_server_s = resolved.iter().any(|address| control_plane.iter().any(|server| server.ip() == *address));
+    let primaries = Vec::from_iter(control_plane.iter().map(SocketAddr::ip));
+    let is_a_server_s = resolved.iter().any(|address| primaries.contains(address) || aliases.contains(address));
+    let is_a_vpn_s = resolved.iter().any(is_shared) && !primaries.is_empty() && !primaries.iter().any(is_shared);
     let is_local = |address: &IpAddr| address.is_loopback() || address.is_unspecified();
     let what = match resolved {
         [] => "has a name that does not resolve here",
         _ if resolved.iter().any(is_local) => "is a loopback address",
         _ if is_a_server_s => "is one server's, and would die with it",
+        _ if is_a_vpn_s => "seems to be on a VPN",
         _ if resolved.iter().all(is_private) => {
             return (Found::sure(own, "It is the kubeconfig's, and private."), true);
         }
@@ -52,6 +61,11 @@ pub fn addresses(Clues { own, resolved, control_plane }: &Clues) -> (Found, bool
     let urls: Vec<_> = control_plane.iter().take(MOST_SERVERS).map(|server| format!("https://{server}")).collect();
     let why = format!("The kubeconfig's server {what}, so this is from {}.", count(urls.len(), "control-plane Node"));
     (Found::sure(urls.join(","), why), true)
+}
+
+/// A load balancer with no group leaves the servers' own in the way, where their own port counts.
+pub fn guarded_port(balancer: Option<&LoadBalancer>, dialled: u16, listening: Option<u16>) -> u16 {
+    listening.filter(|_| balancer.is_some_and(|it| it.security_groups.is_empty())).unwrap_or(dialled)
 }
 
 /// `groups` may be empty if they could not be read.
@@ -74,6 +88,12 @@ pub fn guarding_group(
     let shared = ids.filter(|id| servers.iter().all(|server| has(server, id)));
     // The one that guards the port today, and then the one that the fewest workers share.
     match shared.min_by_key(|id| (!opens_the_port(id), cluster.iter().filter(|machine| has(machine, id)).count())) {
+        Some(id) if balancer.is_some() => Found::unsure(
+            id,
+            format!(
+                "The load balancer has none, so the stack adds a rule for port {port} to the servers'. They may also have to admit the subnets' addresses."
+            ),
+        ),
         Some(id) => Found::sure(id, format!("Every server has it. The stack adds a rule for port {port} to it.")),
         None => Found::unsure(
             "",
@@ -98,13 +118,16 @@ mod tests {
             ("127.0.0.1", &servers[..], both, true),
             ("203.0.113.7", &servers, both, true),
             ("10.0.1.10", &servers, both, true),
+            ("10.8.0.1", &servers, both, true),
+            ("100.101.102.103", &servers, both, true),
             ("10.0.9.9", &servers, "https://api:443", true),
             ("203.0.113.7", &[], "https://api:443", false),
             ("127.0.0.1", &[], "", true),
         ] {
             let own = Url::parse("https://api:443").unwrap();
+            let [own_address, alias] = [resolved, "10.8.0.1"].map(|address| [address.parse().unwrap()]);
             let (found, needs_a_vpc) =
-                addresses(&Clues { own: &own, resolved: &[resolved.parse().unwrap()], control_plane: servers });
+                addresses(&Clues { own: &own, resolved: &own_address, control_plane: servers, aliases: &alias });
             assert_eq!((found.value, needs_a_vpc), (expected.replace(":443", ""), in_a_vpc), "{resolved}");
         }
     }
@@ -125,5 +148,7 @@ mod tests {
         assert_eq!(group(None, &rules), "all");
         assert_eq!(group(Some(&balancer), &rules), "balancer");
         assert_eq!(group(Some(&LoadBalancer::default()), &[]), "servers");
+        let ports = [None, Some(&balancer), Some(&LoadBalancer::default())].map(|it| guarded_port(it, 443, Some(6443)));
+        assert_eq!(ports, [443, 443, 6443]);
     }
 }

@@ -25,6 +25,18 @@ def transform(template):
     return Translator({}, Parser(), boto_session=session).translate(template, {})
 
 
+def drop_unwanted_resources(template, form):
+    """In an update, moto ignores a resource's condition."""
+    keys = [field for field in form if field.endswith(".ParameterKey")]
+    given = {form[key]: form[key.removesuffix("Key") + "Value"] for key in keys}
+    stack = Stack(form["StackName"], **given)
+    template["Resources"] = {
+        name: resource
+        for name, resource in template["Resources"].items()
+        if "Condition" not in resource or stack.holds(resource["Condition"])
+    }
+
+
 def transforming(s3):
     """A hook for the proxy that transforms each change set's template, as CloudFormation does."""
 
@@ -34,7 +46,10 @@ def transforming(s3):
             if "TemplateURL" in form:
                 bucket, key = urlsplit(form.pop("TemplateURL")).path[1:].split("/", 1)
                 form["TemplateBody"] = s3.get_object(Bucket=bucket, Key=key)["Body"].read().decode()
-            form["TemplateBody"] = json.dumps(transform(yaml_parse(form["TemplateBody"])))
+            template = transform(yaml_parse(form["TemplateBody"]))
+            if form["ChangeSetType"] == "UPDATE":
+                drop_unwanted_resources(template, form)
+            form["TemplateBody"] = json.dumps(template)
             request.body = urlencode(form).encode()
         return forward(request)
 

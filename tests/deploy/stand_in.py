@@ -32,6 +32,7 @@ class StandIn:
         self.aws, self.folder, self.url = aws, folder, None
         self.transform = cloudformation.transforming(aws("s3"))
         self.denied, self.issuer, self.role = set(), None, None
+        self.rolled_back, self.is_broken = None, lambda _variables: False
 
     def __call__(self, request, forward):
         if found := re.fullmatch(r"/[\d-]+/functions/([\w-]+)/invocations", request.path):
@@ -41,6 +42,9 @@ class StandIn:
         action = form.get("Action")
         if action in self.denied:
             return query_error(403, "AccessDenied")
+        if action == "DescribeStacks" and form.get("StackName", "") == self.rolled_back:
+            stack = "<member><StackStatus>ROLLBACK_FAILED</StackStatus></member>"
+            return query_result(action, Stacks=stack)
         if action == "GetOutboundWebIdentityFederationInfo":
             if not self.issuer:
                 return query_error(404, "FeatureDisabled")
@@ -61,6 +65,12 @@ class StandIn:
         (stack,) = self.aws("cloudformation").describe_stacks(StackName=name)["Stacks"]
         parameters = {it["ParameterKey"]: it["ParameterValue"] for it in stack["Parameters"]}
         resolved = cloudformation.Stack(name, **parameters)
+        # In an update, it misses a variable that a condition changes.
+        (function,) = resolved.of_type("AWS::Lambda::Function")
+        variables = {key: str(it) for key, it in function["Environment"]["Variables"].items()}
+        self.aws("lambda").update_function_configuration(
+            FunctionName=name, Environment={"Variables": variables}
+        )
         for subscription in resolved.of_type("AWS::SNS::Subscription"):
             self.aws("sns").subscribe(**subscription)
         for alarm in resolved.of_type("AWS::CloudWatch::Alarm"):
@@ -78,6 +88,8 @@ class StandIn:
         """Runs what was uploaded under the Runtime API, with the function's own variables."""
         function = self.aws("lambda").get_function(FunctionName=name)["Configuration"]
         self.role, payloads, answers = function["Role"], [payload], queue.Queue()
+        if self.is_broken(function["Environment"]["Variables"]):
+            return 200, {}, b'{"errorType": "Sandbox.Timedout"}'
 
         def runtime(request, _):
             if request.method == "POST":

@@ -127,16 +127,28 @@ def test_the_module_block_has_only_the_module_s_variables(site):
     assert {"evict", "subnet_ids"} < names <= set(re.findall(r'variable "(\w+)"', declared))
 
 
+def test_it_leaves_alone_a_function_and_a_failed_stack_that_are_not_its_own(site, aws):
+    role = aws("iam").create_role(RoleName="scripted", AssumeRolePolicyDocument="{}")["Role"]
+    code = {"Code": {"ImageUri": "image"}, "PackageType": "Image"}
+    aws("lambda").create_function(FunctionName="scripted", Role=role["Arn"], **code)
+    assert "no stack of that name made" in site.setup("-y --name scripted", code=1).stderr
+
+    site.stand_in.rolled_back = "shop"
+    assert "is not an ec2-node-reaper" in site.setup("-y --name shop", code=1).stderr
+    site.stand_in.rolled_back = None
+    assert site.cluster.run("get", "clusterrole", NAME).returncode == 1
+
+
 def test_the_readme_s_command_carries_on_after_a_failed_step_to_a_passing_self_check(site, aws):
     site.stand_in.denied = {"CreateChangeSet"}
     failed = site.setup("", code=1, answer="y\n").stderr
     assert "Nobody will be paged. Go ahead? [y/N]" in failed and "carries on from here" in failed
     site.stand_in.denied = set()
 
-    done = site.run(
-        snippet("README.md", "ec2-node-reaper setup").strip() + " --grace 3m", answer="y\n"
-    )
+    flags = " --grace 3m --api-tls-name kubernetes"
+    done = site.run(snippet("README.md", "ec2-node-reaper setup").strip() + flags, answer="y\n")
 
+    assert "--api-tls-name" not in re.search("Prove it with (.+)", done.stderr)[1]
     assert "The function works" in done.stderr and "Nobody will be paged" not in done.stderr
     assert re.search(r"policy +pass", done.stdout) and re.search(r"privilege +pass", done.stdout)
     (subscription,) = aws("sns").list_subscriptions()["Subscriptions"]
@@ -160,6 +172,15 @@ def test_running_it_again_keeps_the_settings_and_ends_the_old_token(site, aws):
     old = stored_token(aws)
     site.setup("-y --forgotten-limit 3")
     assert [settings(aws)[f"REAPER_{it}"] for it in ["GRACE", "FORGOTTEN_LIMIT"]] == ["180s", "3"]
+    assert site.cluster.accepts(stored_token(aws))
+    wait_until(lambda: not site.cluster.accepts(old), "the old token to end", seconds=30)
+
+
+def test_the_manual_s_rotation_ends_the_token_that_setup_stored(site, aws):
+    old, server = stored_token(aws), f"https://{SERVER}:{site.cluster.port}"
+    rotation = snippet("docs/sign-in.md", "put-secret-value")
+    done = site.run(rotation.replace("https://10.0.1.10:6443", server))
+    site.run(re.search("`(kubectl .+)`", done.stderr)[1])
     assert site.cluster.accepts(stored_token(aws))
     wait_until(lambda: not site.cluster.accepts(old), "the old token to end", seconds=30)
 
@@ -219,6 +240,17 @@ def test_a_stack_keeps_its_token_until_the_server_trusts_the_role(site, aws, iss
     (file := site.cluster.folder / "authentication.yaml").write_text(trusted)
     site.cluster.start_server(f"--authentication-config={file}")
 
-    assert "The function works" in site.setup("-y").stderr
+    site.stand_in.is_broken = lambda variables: not variables["REAPER_KUBECONFIG_SECRET"]
+    interrupted = site.setup("-y", code=1)
+    assert "did not answer the self-check" in interrupted.stderr, interrupted.stdout
     assert settings(aws)["REAPER_API_AUDIENCE"] and not settings(aws)["REAPER_KUBECONFIG_SECRET"]
+    site.stand_in.is_broken = lambda _: False
+
+    assert "The function works" in site.setup("-y").stderr
     wait_until(lambda: not site.cluster.accepts(token), "the stored token to end", seconds=30)
+
+
+def test_it_goes_back_to_a_token_with_the_user_s_own_kubeconfig(site, aws):
+    assert "The function works" in site.setup('-y --api-audience ""').stderr
+    assert settings(aws)["REAPER_KUBECONFIG_SECRET"] and not settings(aws)["REAPER_API_AUDIENCE"]
+    assert site.cluster.accepts(stored_token(aws))

@@ -156,3 +156,32 @@ fn a_right_that_the_operator_lacks_is_skipped_and_named() {
         assert_contains(all.lines().find(|line| line.starts_with(&format!("{check} skipped"))).expect(&all), right);
     }
 }
+
+#[test]
+fn an_operator_with_few_rights_does_not_fail_a_healthy_function() {
+    let world = one_node();
+    let topic = "arn:aws:sns:us-east-1:123456789012:changes";
+    let stack = Stack::deploy(&RULED_MOTO, Path::new(&*BINARY), &world.reaper_kubeconfig(), &[]);
+    let pager = stack.add_topic();
+    PAGES.iter().for_each(|alarm| stack.put_alarm(alarm, Some(&pager)));
+    stack.intercept(|request, _| match request.form("Action").as_str() {
+        "Publish" => Some(query_error(403, "AuthorizationError", "No")),
+        "DescribeInstances" => Some(ec2_error(403, "UnauthorizedOperation")),
+        _ => None,
+    });
+    world.kubectl(&["create", "serviceaccount", "onlooker"]);
+    let token = world.kubectl(&["create", "token", "onlooker"]);
+    let kubeconfig = world.scratch.write("onlooker", world.kubeconfig(&world.admin.url, token.trim()));
+    let checks = |flags: &str, exit| {
+        let mut command = world.command(&format!("doctor --notify-topic {topic} {flags}"));
+        command.env("AWS_ENDPOINT_URL", stack.aws.server.url()).env("KUBECONFIG", &kubeconfig);
+        Vec::from_iter(Ran::of(&mut command, "").exits(exit).stdout.split_whitespace()).join(" ")
+    };
+
+    let (deployed, alone) = (checks(&format!("--function {}", stack.name), 0), checks("", 1));
+
+    for check in ["rbac: delete nodes", "ec2", "notify"] {
+        assert_contains(&deployed, &format!("{check} skipped"));
+        assert_contains(&alone, &format!("{check} fail"));
+    }
+}

@@ -6,7 +6,7 @@ use super::site::{Site, soon};
 use crate::aws::ENABLE_FEDERATION;
 use crate::cli::target::other_cluster;
 use crate::failure::{Failure, Kind};
-use crate::install::inventory::Secret;
+use crate::install::inventory::{Secret, Stack};
 use crate::install::ownership::{CLUSTER_TAG, audience_for, is_another_cluster_s_audience, share_an_authority};
 use crate::install::{Draft, Found};
 use crate::kubernetes::{Connection, Loader};
@@ -49,19 +49,20 @@ const FOREIGN: &str = "serves another cluster";
 
 pub async fn examine(
     site: &Site,
-    has_stack: bool,
+    existing: Option<&Stack>,
     wants_keyless: bool,
     draft: &mut Draft,
 ) -> Result<Identity, Failure> {
     let stack = format!("stack {}", site.name);
+    if existing.is_some_and(Stack::is_another_product_s) {
+        return Err(taken(&stack, "is not an ec2-node-reaper"));
+    }
+    let has_stack = existing.is_some_and(|stack| !stack.is_stillborn());
     let is_set = |draft: &Draft, parameter| !draft.get(parameter).is_empty();
-    let names_a_store = is_set(draft, "KubeconfigSecret") || is_set(draft, "KubeconfigParameter");
+    let names_a_store = !draft.store().is_empty();
     let authority = site.admin.authority().unwrap_or_default();
     let mut is_proven = false;
     if has_stack {
-        if !draft.parameters.contains_key("KubeconfigParameter") {
-            return Err(taken(&stack, "is not an ec2-node-reaper"));
-        }
         let answer = other_cluster(&site.setup, &site.setup.cluster(), &site.name).await;
         is_proven = answer == Ok(None);
         let trusts_another = !names_a_store && !share_an_authority(draft.get("ApiCa"), &authority);
@@ -76,7 +77,7 @@ pub async fn examine(
     }
     let is_keyless = is_set(draft, "ApiAudience");
     if !is_keyless && !names_a_store {
-        draft.set("KubeconfigSecret", format!("{}/kubeconfig", site.name));
+        draft.set("KubeconfigSecret", site.usual_secret());
     }
     let (store, stored) = examine_store(site, draft, &authority, is_proven).await?;
     if has_stack && names_a_store && store == Store::ToCreate && !is_proven && !draft.was_given("KubeconfigSecret") {
@@ -90,7 +91,6 @@ pub async fn examine(
             draft.keep("ApiTlsName", stored.config.tls_server_name.as_deref().unwrap_or_default());
         }
     }
-    let name = draft.get("KubeconfigSecret").to_owned() + draft.get("KubeconfigParameter");
     let why = match store {
         Store::None => "Nothing is stored.",
         _ if is_keyless => "It stays in use until a keyless self-check has passed.",
@@ -98,7 +98,7 @@ pub async fn examine(
         Store::Ours { .. } => "It gets a new token, and the old one ends once the self-check has passed.",
         Store::HandMade => "Setup did not make it, and leaves it as it is.",
     };
-    draft.note("secret", Found::sure(name, why));
+    draft.note("secret", Found::sure(draft.store(), why));
     if is_keyless && !draft.was_given("ApiCa") {
         draft.set("ApiCa", authority);
     }

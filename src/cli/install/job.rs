@@ -75,6 +75,14 @@ impl Job<'_> {
             return Ok(Exit::Success);
         }
         Tools::require(&["kubectl"])?;
+        if self.stack.is_none() && self.function_s_role().is_some() {
+            let cause = format!("There is a function {}, which no stack of that name made", site.name);
+            return Err(Failure::new(
+                Kind::Refused,
+                cause,
+                "Choose another --name, and remove the old function once the new one works",
+            ));
+        }
         let steps = Steps::prepare(site, &outcome.draft, &options.files, options.bucket.as_deref())?;
         if !self.is_agreed(&steps, &outcome.draft) {
             return Ok(Exit::Declined);
@@ -82,10 +90,10 @@ impl Job<'_> {
         let checkup = self.install(&steps, outcome).await?;
         self.show(&format!("\n{}", checkup::table(&checkup)))?;
         let is_ok = outcome.self_check.insert(checkup).ok;
-        note(&match (is_ok, self.identity.store, outcome.draft.get("ApiAudience")) {
-            (true, ..) => format!("The function works. Prove it with `ec2-node-reaper drill --function {} --region {}`.", site.name, site.tools.region),
-            (false, Store::None, _) | (false, _, "") => "The self-check failed. Mend what it names, and run setup again.".into(),
-            _ => "The keyless self-check failed, so the function keeps its stored token. Mend what it names, and run setup again.".into(),
+        note(&match (is_ok, outcome.draft.store().is_empty() || outcome.draft.get("ApiAudience").is_empty()) {
+            (true, _) => format!("The function works. Prove it with `ec2-node-reaper drill --function {} --region {}`.", site.name, site.tools.region),
+            (false, true) => "The self-check failed. Mend what it names, and run setup again.".into(),
+            (false, false) => "The keyless self-check failed, so the function keeps its stored token. Mend what it names, and run setup again.".into(),
         });
         Ok(if is_ok { Exit::Success } else { Exit::Failed })
     }
@@ -129,7 +137,13 @@ impl Job<'_> {
     }
 
     async fn install(&self, steps: &Steps<'_>, outcome: &mut Outcome) -> Result<Checkup, Failure> {
-        let (store, anchor) = (self.identity.store, steps.anchor(outcome.draft.get("KubeconfigSecret")));
+        let store = self.identity.store;
+        let stored = match store {
+            // An earlier run may have taken it out of the stack, and stopped before it ended the token.
+            Store::None => self.site.usual_secret(),
+            _ => outcome.draft.store(),
+        };
+        let anchor = steps.anchor(&stored);
         steps.apply_manifests()?;
         if self.stores_a_token(&outcome.draft) {
             steps.store_token(&outcome.draft, store, &anchor).await?;
@@ -143,20 +157,22 @@ impl Job<'_> {
         if !audience.is_empty() && (!checkup.ok || self.options.keyless) {
             self.show_configuration(outcome)?;
         }
-        let mut ending = anchor;
         if checkup.ok && is_on_trial {
             let draft = &mut outcome.draft;
-            let stored = draft.get("KubeconfigSecret").to_owned() + draft.get("KubeconfigParameter");
-            ending = steps.anchor(&stored);
             ["KubeconfigSecret", "KubeconfigParameter", "KmsKeyArn"].iter().for_each(|name| draft.set(name, ""));
             steps.deploy(draft)?;
             checkup = steps.self_check(None)?;
             note(&format!("The function no longer reads {stored}, so you can delete that."));
         }
-        if checkup.ok && matches!(store, Store::ToCreate | Store::Ours { .. }) {
-            self.site.tools.kubectl(&ending.revoke_others())?;
+        if checkup.ok && store != Store::HandMade {
+            self.site.tools.kubectl(&anchor.revoke_others())?;
         }
         Ok(checkup)
+    }
+
+    fn function_s_role(&self) -> Option<String> {
+        let query = ["lambda", "get-function-configuration", "--function-name", &self.site.name, "--query", "Role"];
+        self.site.tools.read(&query).ok()
     }
 
     /// The role has its ARN only once the stack exists.
@@ -165,8 +181,7 @@ impl Job<'_> {
         if audience.is_empty() {
             return Ok(());
         }
-        let query = ["lambda", "get-function-configuration", "--function-name", &self.site.name, "--query", "Role"];
-        let role = self.site.tools.read::<String>(&query).ok();
+        let role = self.function_s_role();
         let role = role.as_deref();
         let issuer = self.identity.issuer.as_deref().unwrap_or("ISSUER_URL");
         let configuration = keyless::configuration(issuer, audience, role.unwrap_or("ROLE_ARN"));

@@ -27,14 +27,15 @@ pub async fn run(cli: &Cli, options: &SetupOptions, env: Environment) -> Result<
     let kept = stack.as_ref().filter(|stack| !stack.is_stillborn()).map(|stack| {
         stack.parameters.iter().map(|it| (it.parameter_key.clone(), it.parameter_value.clone())).collect()
     });
-    let (has_stack, mut draft) = (kept.is_some(), Draft::new(given, kept));
+    let mut draft = Draft::new(given, kept);
     draft.note("region", site.region.clone());
     draft.note("distribution", Found::sure(format!("{:?}", site.distribution()).to_lowercase(), "As its Nodes show."));
     let machines = survey::machines(&site, &mut draft);
-    let identity = identity::examine(&site, has_stack, options.keyless, &mut draft).await?;
-    if draft.obstacle().is_none() {
-        let needs_a_vpc = survey::addresses(&site, &machines, &mut draft).await;
-        survey::network(&site, &machines, needs_a_vpc, &mut draft);
+    let identity = identity::examine(&site, stack.as_ref(), options.keyless, &mut draft).await?;
+    let is_placed = draft.obstacle().is_none();
+    let way = survey::addresses(&site, &machines, &mut draft).await;
+    if is_placed {
+        survey::network(&site, &machines, way, &mut draft);
     }
     let is_anybody_paged = extras::paging(&site, &mut draft);
     extras::suggest(&site, &machines, &mut draft).await;

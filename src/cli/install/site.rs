@@ -49,7 +49,7 @@ pub fn soon() -> Deadline {
 impl Site {
     pub async fn open(cli: &Cli, name: &str, mut env: Environment) -> Result<Self, Failure> {
         let flags = &cli.connection;
-        // Here these describe the function, and must not redirect the user's own connection.
+        // A shell may have a function's, which must not redirect the user's own connection.
         settings::API.iter().for_each(|name| env.set(name, ""));
         env.set(settings::ADOPT, "true");
         default_to_own_kubeconfig(&mut env)?;
@@ -91,6 +91,10 @@ impl Site {
         let api = cluster.api;
         let (cluster_uid, is_recent) = (cluster_uid(&api).await?, is_recent(&api).await?);
         Ok(Self { name: name.into(), setup, api, admin, aws, tools, account, cluster_uid, is_recent, nodes, region })
+    }
+
+    pub fn usual_secret(&self) -> String {
+        format!("{}/kubeconfig", self.name)
     }
 
     pub fn ready_nodes(&self) -> Vec<&Node> {

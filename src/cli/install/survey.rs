@@ -1,7 +1,7 @@
 //! Reading where the cluster is, and how a function gets to it and to AWS.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::core::params::GetParams;
@@ -79,32 +79,48 @@ fn server_nodes(site: &Site) -> impl Iterator<Item = &Node> {
     site.nodes.iter().filter(|node| node.is_ready() && node.control_plane)
 }
 
-/// Returns whether the function must be in a VPC to reach them.
-pub async fn addresses(site: &Site, machines: &[Machine], draft: &mut Draft) -> bool {
-    let Ok(own) = Url::parse(&site.admin.config.cluster_url.to_string()) else { return true };
-    let resolved = Vec::from_iter(own.socket_addrs(|| None).unwrap_or_default().iter().map(SocketAddr::ip));
-    let port = listening_port(site).await.or(own.port_or_known_default()).unwrap_or_default();
+/// What the network must allow, for the function to reach the servers.
+pub struct Way {
+    needs_a_vpc: bool,
+    listening_port: Option<u16>,
+}
+
+fn resolve(server: &Url) -> Vec<IpAddr> {
+    server.socket_addrs(|| None).unwrap_or_default().iter().map(SocketAddr::ip).collect()
+}
+
+pub async fn addresses(site: &Site, machines: &[Machine], draft: &mut Draft) -> Way {
+    let listening_port = listening_port(site).await;
+    let way = |needs_a_vpc| Way { needs_a_vpc, listening_port };
+    let Ok(own) = Url::parse(&site.admin.config.cluster_url.to_string()) else { return way(true) };
+    let port = listening_port.or(own.port_or_known_default()).unwrap_or_default();
     // A Node's own address may be an overlay's.
     let address = |node: &Node| {
         let primary = placement::candidates(node, machines).first().and_then(|machine| machine.private_ip_address);
         primary.or(node.addresses.first().copied()).map(|address| SocketAddr::from((address, port)))
     };
     let control_plane = Vec::from_iter(server_nodes(site).filter_map(address));
-    let (found, needs_a_vpc) =
-        servers::addresses(&servers::Clues { own: &own, resolved: &resolved, control_plane: &control_plane });
+    let aliases = Vec::from_iter(server_nodes(site).flat_map(|node| &node.addresses).map(|it| IpAddr::from(*it)));
+    let clues =
+        servers::Clues { own: &own, resolved: &resolve(&own), control_plane: &control_plane, aliases: &aliases };
+    let (found, needs_a_vpc) = servers::addresses(&clues);
     draft.settle("servers", "ApiServer", found);
     if draft.was_given("ApiServer") {
         draft.reopen(&["ApiTlsName", "ApiPort"]);
+        let given = Vec::from_iter(draft.list("ApiServer").iter().flat_map(|server| Url::parse(server)));
+        if draft.get("SubnetIds").is_empty() && given.iter().flat_map(resolve).any(|it| servers::is_private(&it)) {
+            draft.reopen(&["SubnetIds", "DualStack"]);
+        }
     }
     let name = match draft.list("ApiServer").as_slice() {
-        [] => return needs_a_vpc,
+        [] => return way(needs_a_vpc),
         [only] if Url::parse(only).is_ok_and(|only| only == own) => {
             Found::sure(site.admin.config.tls_server_name.clone().unwrap_or_default(), "It is as in the kubeconfig.")
         }
         _ => certificate_name(site, &own).await,
     };
     draft.settle("certificate name", "ApiTlsName", name);
-    needs_a_vpc || draft.was_given("ApiServer")
+    way(needs_a_vpc || draft.was_given("ApiServer"))
 }
 
 /// The kubeconfig's own may be that of a tunnel or a load balancer.
@@ -127,11 +143,11 @@ async fn certificate_name(site: &Site, own: &Url) -> Found {
     Found::unsure(name.trim_matches(['[', ']']), why)
 }
 
-pub fn network(site: &Site, machines: &[Machine], needs_a_vpc: bool, draft: &mut Draft) {
+pub fn network(site: &Site, machines: &[Machine], way: Way, draft: &mut Draft) {
     let servers = Vec::from_iter(server_nodes(site).flat_map(|node| placement::candidates(node, machines)));
     let home = servers.first().copied().or(machines.first()).map(|machine| machine.vpc_id.clone());
     let home = home.or(draft.list("Vpc").into_iter().next()).unwrap_or_default();
-    let found = match needs_a_vpc {
+    let found = match way.needs_a_vpc {
         true if draft.is_open("SubnetIds") => {
             let in_use = Vec::from_iter(machines.iter().map(|machine| machine.subnet_id.as_str()));
             let (found, is_ipv6) = read_network(site, &home, draft).choose(&in_use);
@@ -141,6 +157,7 @@ pub fn network(site: &Site, machines: &[Machine], needs_a_vpc: bool, draft: &mut
         _ => Found::sure("", "The API server is public, so the function runs outside a VPC."),
     };
     draft.settle("subnets", "SubnetIds", found);
+    let vpc = examine_given_subnets(site, draft).unwrap_or(home);
 
     let (subnets, groups) = (draft.get("SubnetIds").to_owned(), draft.get("SecurityGroupIds").to_owned());
     if subnets.is_empty() || !groups.is_empty() && !draft.was_given("ApiSecurityGroupId") {
@@ -157,19 +174,32 @@ pub fn network(site: &Site, machines: &[Machine], needs_a_vpc: bool, draft: &mut
     if draft.get("SecurityGroupVpc").is_empty() {
         draft.reopen(&["SecurityGroupVpc", "ApiSecurityGroupId", "ApiPort"]);
     }
-    let given: Read<Subnet> = match draft.was_given("SubnetIds") {
-        true => site.tools.describe("subnets", &[("subnet-id", &subnets)], "Subnets"),
-        false => Ok(Vec::new()),
-    };
-    draft.offer("SecurityGroupVpc", given.ok().and_then(|given| Some(given.first()?.vpc_id.clone())).unwrap_or(home));
+    draft.offer("SecurityGroupVpc", vpc);
     let first = draft.list("ApiServer").first().and_then(|server| Url::parse(server).ok());
-    let port = first.as_ref().and_then(Url::port_or_known_default).unwrap_or(6443);
+    let host = first.as_ref().and_then(Url::domain);
+    let balancer = host
+        .filter(|_| draft.is_open("ApiPort") || draft.is_open("ApiSecurityGroupId"))
+        .and_then(|host| load_balancer(site, host));
+    let dialled = first.as_ref().and_then(Url::port_or_known_default).unwrap_or(6443);
+    let port = servers::guarded_port(balancer.as_ref(), dialled, way.listening_port);
     draft.offer("ApiPort", port);
     let found = match draft.is_open("ApiSecurityGroupId") {
-        true => guarding_group(site, first.as_ref().and_then(Url::domain), &servers, machines, port),
+        true => guarding_group(site, host, balancer.as_ref(), &servers, machines, port),
         false => Found::unsure("", ""),
     };
     draft.settle("security group", "ApiSecurityGroupId", found);
+}
+
+/// Returns their VPC.
+fn examine_given_subnets(site: &Site, draft: &mut Draft) -> Option<String> {
+    let ids = Some(draft.list("SubnetIds")).filter(|ids| draft.was_given("SubnetIds") && !ids.is_empty())?;
+    let subnets: Vec<Subnet> = site.tools.describe("subnets", &[("subnet-id", &ids.join(","))], "Subnets").ok()?;
+    let vpc = subnets.first()?.vpc_id.clone();
+    if let Some(is_dual) = read_network(site, &vpc, draft).dual_stack_in(&ids) {
+        draft.reopen(&["DualStack"]);
+        draft.offer("DualStack", is_dual);
+    }
+    Some(vpc)
 }
 
 fn read_network(site: &Site, vpc: &str, draft: &Draft) -> Network {
@@ -196,12 +226,20 @@ fn read_network(site: &Site, vpc: &str, draft: &Draft) -> Network {
     }
 }
 
-fn guarding_group(site: &Site, host: Option<&str>, servers: &[&Machine], machines: &[Machine], port: u16) -> Found {
-    let balancers = host.map(|_| {
-        site.tools.read::<Vec<LoadBalancer>>(&["elbv2", "describe-load-balancers", "--query", "LoadBalancers"])
-    });
-    let is_named = |balancer: &&LoadBalancer| host.is_some_and(|host| balancer.dns_name.eq_ignore_ascii_case(host));
-    let balancer = balancers.iter().flatten().flatten().find(is_named);
+fn load_balancer(site: &Site, host: &str) -> Option<LoadBalancer> {
+    let all: Vec<LoadBalancer> =
+        site.tools.read(&["elbv2", "describe-load-balancers", "--query", "LoadBalancers"]).ok()?;
+    all.into_iter().find(|balancer| balancer.dns_name.eq_ignore_ascii_case(host))
+}
+
+fn guarding_group(
+    site: &Site,
+    host: Option<&str>,
+    balancer: Option<&LoadBalancer>,
+    servers: &[&Machine],
+    machines: &[Machine],
+    port: u16,
+) -> Found {
     let ids =
         BTreeSet::from_iter(servers.iter().flat_map(|server| &server.security_groups).map(|it| it.group_id.as_str()));
     let groups = match ids.len() {
