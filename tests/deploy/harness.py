@@ -48,9 +48,9 @@ def free_port():
         return server.getsockname()[1]
 
 
-def is_listening(port):
+def is_listening(port, host="127.0.0.1"):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def wait_until(condition, what, seconds=120):
@@ -60,5 +60,5 @@ def wait_until(condition, what, seconds=120):
         time.sleep(0.2)
 
 
-def wait_for_port(port):
-    wait_until(lambda: is_listening(port), f"port {port}")
+def wait_for_port(port, host="127.0.0.1"):
+    wait_until(lambda: is_listening(port, host), f"port {port}")

@@ -65,12 +65,6 @@ class StandIn:
         (stack,) = self.aws("cloudformation").describe_stacks(StackName=name)["Stacks"]
         parameters = {it["ParameterKey"]: it["ParameterValue"] for it in stack["Parameters"]}
         resolved = cloudformation.Stack(name, **parameters)
-        # In an update, it misses a variable that a condition changes.
-        (function,) = resolved.of_type("AWS::Lambda::Function")
-        variables = {key: str(it) for key, it in function["Environment"]["Variables"].items()}
-        self.aws("lambda").update_function_configuration(
-            FunctionName=name, Environment={"Variables": variables}
-        )
         for subscription in resolved.of_type("AWS::SNS::Subscription"):
             self.aws("sns").subscribe(**subscription)
         for alarm in resolved.of_type("AWS::CloudWatch::Alarm"):

@@ -204,8 +204,8 @@ def test_it_refuses_another_cluster_s_stack_and_secret(site, aws, tmp_path):
 def issuer(site):
     port, certificate = free_port(), site.cluster.certificate
     script = [tool_folder("moto") / "python", ROOT / "tests/support/issuer.py"]
-    url, trust = f"https://localhost:{port}", ssl.create_default_context(cafile=certificate)
-    trust.check_hostname, trust.verify_flags = False, ssl.VERIFY_DEFAULT
+    url, trust = f"https://{SERVER}:{port}", ssl.create_default_context(cafile=certificate)
+    trust.verify_flags = ssl.VERIFY_DEFAULT
 
     def sign(**claims):
         body = json.dumps(claims | {"iss": url}).encode()
@@ -214,8 +214,10 @@ def issuer(site):
         )
         return json.load(opener.open(url, body))
 
-    with background([*script, port, certificate, certificate.with_suffix(".key")], {}, **QUIET):
-        wait_for_port(port)
+    # It borrows the API server's certificate, and so its address.
+    key = certificate.with_suffix(".key")
+    with background([*script, port, certificate, key, SERVER], {}, **QUIET):
+        wait_for_port(port, SERVER)
         yield SimpleNamespace(url=url, sign=sign)
 
 

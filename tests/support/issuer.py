@@ -1,4 +1,4 @@
-"""STS's token issuer on loopback: PORT CERTIFICATE KEY. A POST of claims returns their JWT."""
+"""STS's token issuer on loopback: PORT CERTIFICATE KEY [HOST]. A POST of claims returns a JWT."""
 
 from __future__ import annotations
 
@@ -40,10 +40,10 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body.encode())
 
 
-def main(port: str, certificate: str, key: str) -> None:
+def main(port: str, certificate: str, key: str, host: str = "127.0.0.1") -> None:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
-    server = ThreadingHTTPServer(("127.0.0.1", int(port)), Handler)
+    server = ThreadingHTTPServer((host, int(port)), Handler)
     server.socket = context.wrap_socket(server.socket, server_side=True)
     server.serve_forever()
 
