@@ -136,7 +136,7 @@ pub async fn volumes(api: &Api, deadline: Deadline) -> Result<Vec<Volume>, Failu
         };
     let read = |Wire { metadata, spec }: Wire<VolumeSpec>| {
         let terms = spec.node_affinity?.required?.node_selector_terms.into_iter();
-        let terms: Vec<Vec<_>> = terms
+        let terms: Box<[Box<[_]>]> = terms
             .map(|term| term.match_expressions.into_iter().chain(term.match_fields).flatten().filter_map(pin).collect())
             .collect();
         let could_be_pinned = !terms.is_empty() && terms.iter().all(|term| !term.is_empty());

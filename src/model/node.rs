@@ -141,7 +141,13 @@ impl Node {
     }
 
     pub fn has_pin(&self, pin: &Pin) -> bool {
-        self.labels.contains(Fingerprint::of(&pin.key, &pin.value)) || (pin.key == Pin::NAME && pin.value == self.name)
+        Self::having(pin)(self)
+    }
+
+    /// For a walk over many Nodes, with the pin hashed once.
+    pub fn having(pin: &Pin) -> impl Fn(&Node) -> bool {
+        let (label, is_a_name) = (Fingerprint::of(&pin.key, &pin.value), pin.key == Pin::NAME);
+        move |node| node.labels.contains(label) || (is_a_name && pin.value == node.name)
     }
 
     pub fn has_our_taint(&self) -> bool {

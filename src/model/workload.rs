@@ -43,7 +43,7 @@ pub struct Volume {
     pub name: String,
     pub claim: Object,
     /// A Node must match one of these terms. Each holds the requirements that allow a single value.
-    pub terms: Vec<Vec<Pin>>,
+    pub terms: Box<[Box<[Pin]>]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -23,7 +23,7 @@ impl LocalVolume {
         Volume {
             name: format!("pv-{}", self.claim.name),
             claim: self.claim.clone(),
-            terms: vec![vec![self.pin.clone()]],
+            terms: [[self.pin.clone()].into()].into(),
         }
     }
 

@@ -69,6 +69,13 @@ impl<'a> Facts<'a> {
         self.known.dossiers().map(move |dossier| Self::new(self.known, dossier, self.policy, self.now, purpose))
     }
 
+    /// The same, from the Nodes that have all of these pins.
+    pub fn everyone_with(&self, pins: &[Pin]) -> impl Iterator<Item = Facts<'a>> {
+        let tests: Vec<_> = pins.iter().map(Node::having).collect();
+        let having = self.known.dossiers().filter(move |dossier| tests.iter().all(|has| has(&dossier.node.fact)));
+        having.map(move |dossier| Self::new(self.known, dossier, self.policy, self.now, Purpose::Verdict))
+    }
+
     /// When the first of the facts that were handed out goes stale.
     pub fn expires(&self) -> Timestamp {
         self.expires.get()

@@ -1,8 +1,9 @@
 //! Which volumes are tied to a Node, and who else could mount them.
 
 use std::collections::BTreeMap;
+use std::slice::from_ref;
 
-use crate::decide::facts::{Facts, Purpose};
+use crate::decide::facts::Facts;
 use crate::model::{Evidence, Node, Pin, Volume, keys};
 
 const PER_NODE_KEYS: [&str; 3] =
@@ -29,8 +30,8 @@ fn names(node: &Node, pin: &Pin) -> bool {
     node.has_pin(pin) && !is_a_place(pin) && (is_its_name || PER_NODE_KEYS.contains(&pin.key.as_str()))
 }
 
-fn others<'a>(facts: &Facts<'a>) -> impl Iterator<Item = Facts<'a>> {
-    facts.everyone(Purpose::Verdict).filter(|other| other.node.uid != facts.node.uid && !other.dossier.gone)
+fn others_with<'a>(facts: &Facts<'a>, pins: &[Pin]) -> impl Iterator<Item = Facts<'a>> {
+    facts.everyone_with(pins).filter(|other| other.node.uid != facts.node.uid && !other.dossier.gone)
 }
 
 /// One that is down with its instance alive can come back, and its own end will lead us to the volume again.
@@ -40,8 +41,7 @@ fn is_live(other: &Facts) -> bool {
 
 /// Whether the volumes that ask for this label of the Node's are worth a look.
 pub fn may_tie(facts: &Facts, pin: &Pin) -> bool {
-    names(facts.node, pin)
-        || !(is_a_place(pin) || others(facts).any(|other| other.node.has_pin(pin) && is_live(&other)))
+    names(facts.node, pin) || !(is_a_place(pin) || others_with(facts, from_ref(pin)).any(|other| is_live(&other)))
 }
 
 /// Leaves out the volumes that a live Node can use.
@@ -54,12 +54,11 @@ pub fn ties<'a>(facts: &Facts, volumes: Vec<&'a Volume>) -> Vec<(&'a Volume, Tie
     volumes.into_iter().filter_map(tie).collect()
 }
 
-fn tie(facts: &Facts, terms: &[Vec<Pin>]) -> Option<Tie> {
+fn tie(facts: &Facts, terms: &[Box<[Pin]>]) -> Option<Tie> {
     let each_term_has = |test: &dyn Fn(&Pin) -> bool| terms.iter().all(|term| term.iter().any(test));
-    let can_mount = |other: &Facts| terms.iter().any(|term| term.iter().all(|pin| other.node.has_pin(pin)));
-    if each_term_has(&|pin| names(facts.node, pin) && !others(facts).any(|other| other.node.has_pin(pin))) {
+    if each_term_has(&|pin| names(facts.node, pin) && others_with(facts, from_ref(pin)).next().is_none()) {
         Some(Tie::Alone)
-    } else if others(facts).any(|other| can_mount(&other) && is_live(&other)) {
+    } else if terms.iter().any(|term| others_with(facts, term).any(|other| is_live(&other))) {
         None
     } else if each_term_has(&|pin| names(facts.node, pin)) {
         Some(Tie::Shared)

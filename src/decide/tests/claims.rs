@@ -36,6 +36,7 @@ fn claim() -> Claim {
 }
 
 fn with_local_volume(scene: Scene, terms: Vec<Vec<Pin>>, claim: Claim) -> Scene {
+    let terms = terms.into_iter().map(Box::from).collect();
     let volumes = Some(vec![Volume { name: "pv".into(), claim: object("data"), terms }]);
     Scene { volumes, claims: vec![claim], ..scene }
         .with(|n| n.labels = labels(&[host()]))
@@ -173,7 +174,7 @@ fn only_a_claim_that_needs_a_person_is_a_follow_up() {
 #[test]
 fn claims_go_in_rounds_and_a_bad_one_holds_up_no_other() {
     let names = || (0..17).map(|n| format!("data-{n:02}")).chain(["unreadable".into()]);
-    let volume = |name: String| Volume { claim: object(&name), name, terms: vec![vec![host()]] };
+    let volume = |name: String| Volume { claim: object(&name), name, terms: [[host()].into()].into() };
     let claims = names().map(|name| Claim { object: object(&name), volume: name, ..claim() }).collect();
     let scene = Scene { volumes: Some(names().map(volume).collect()), claims, consent: Consent::Standing, ..local() };
     let mut known = scene.known(NOW);
