@@ -22,7 +22,8 @@ const NEEDS: &str = "This scenario needs Linux with apt, unshare, findmnt and ip
 const KERNEL_SETTINGS: [&str; 4] = ["vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops"];
 
 pub fn in_namespaces(binary: &Path) {
-    let trial = "ip link add b type bridge && ip link add v type veth && findmnt / && command -v apt-get";
+    let trial =
+        "ip link add name trial0 type bridge && ip link add name trial1 type veth && findmnt / && command -v apt-get";
     let tried = Command::new("unshare").args(SANDBOX).args(["sh", "-c", trial]).output();
     if !tried.as_ref().is_ok_and(|output| output.status.success()) {
         println!("  {NEEDS}\n  {:?}", tried.map(|output| String::from_utf8_lossy(&output.stderr).into_owned()));
