@@ -68,7 +68,7 @@ pub async fn suggest(site: &Site, machines: &[Machine], draft: &mut Draft) {
     if draft.get("Evict") != "true" {
         let when = if site.nodes.len() < NODES_WORTH_EVICTING { "If the cluster grows: when" } else { "When" };
         next.push(format!(
-            "{when} 30 Nodes die at once, the last volume moves after about 250 s. That is about 35 s with the controller manager's limit raised, \
+            "{when} 30 Nodes die at once, the last volume moves about 250 s after NotReady. That is about 40 s with the controller manager's limit raised, \
              and about 5 s if you {again} --evict, which lets the function delete pods (docs/lost-zone.md)."
         ));
     }
