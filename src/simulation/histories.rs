@@ -10,11 +10,11 @@ use tokio::time::sleep;
 use super::disturbances::{disturb, kill_or_revive_the_controllers};
 use super::fleet::{Fleet, TIMEOUT, simulate};
 use super::landscape::{Landscape, one_in, pick};
-use super::machine::Shown;
+use super::machine::{Machine, Power, Shown};
 use super::operator::Operator;
 use super::oracle::{self, Command, Terms};
-use super::world::World;
-use crate::fixtures::{NOW, instance};
+use super::world::{Naming, World};
+use crate::fixtures::{NOW, ago, instance};
 use crate::reaper::Scope;
 use crate::report::NodeReport;
 
@@ -205,4 +205,25 @@ fn no_live_node_is_harmed_and_every_dead_one_goes_in_time() {
         println!("{count:7} {what}");
         assert!(count > 0, "no history had a {what}");
     }
+}
+
+/// Random histories hardly ever have a `prune` so soon after a death.
+#[test]
+fn a_prune_that_comes_early_leaves_the_node_until_its_grace_has_ended() {
+    simulate(0, async {
+        let fleet = Fleet::new(Terms { grace: 900, ..Terms::default() });
+        let landscape = Landscape::populate(&mut World::new());
+        for slot in [100, 101] {
+            fleet.world().launch(Machine::new(slot), Naming::Stock, |record| record.node.created = ago(86_400));
+        }
+        fleet.world().machines[0].power = Power::Terminated { shown: NOW, forgotten: NOW };
+        fleet.is_troubled.set(true);
+        for _ in 0..30 {
+            sleep(MINUTE).await;
+            Operator { fleet: fleet.clone(), landscape: landscape.clone() }.run(Command::Prune).await;
+        }
+        let world = fleet.world();
+        assert!(world.violations.is_empty(), "{:?}", world.violations);
+        assert_eq!(world.nodes.len(), 1);
+    });
 }
