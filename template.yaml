@@ -346,7 +346,7 @@ Resources:
             Statement:
               # Describe actions cannot be limited to resources.
               - Effect: Allow
-                Action: [ec2:DescribeInstances]
+                Action: [ec2:DescribeInstances, ec2:DescribeNetworkInterfaces, ec2:DescribeSubnets]
                 Resource: "*"
               - !If
                 - UsesSecret
@@ -406,8 +406,6 @@ Resources:
                     - ec2:AssignPrivateIpAddresses
                     - ec2:CreateNetworkInterface
                     - ec2:DeleteNetworkInterface
-                    - ec2:DescribeNetworkInterfaces
-                    - ec2:DescribeSubnets
                     - ec2:UnassignPrivateIpAddresses
                   Resource: "*"
                 - !Ref AWS::NoValue

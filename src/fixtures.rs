@@ -4,11 +4,16 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::model::{
-    Details, Distribution, Identity, Instance, InstanceId, Labels, Node, Readiness, Region, Source, State, StopCause,
+    Account, Details, Distribution, Evidence, Identity, Instance, InstanceId, Labels, Node, Readiness, Region, Source,
+    State, StopCause, Termination,
 };
 use crate::settings::Settings;
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+pub const ACCOUNT: Account = Account(111_111_111_111);
+pub const OTHER_ACCOUNT: Account = Account(222_222_222_222);
+pub const TERMINATED: Evidence = Evidence::Terminated(Termination { requested: None });
 
 pub fn ago(seconds: i64) -> Timestamp {
     NOW - SignedDuration::from_secs(seconds)
@@ -40,6 +45,7 @@ pub fn details(number: u32) -> Details {
         address: None,
         ipv6_addresses: Vec::new(),
         vpc: Some("vpc-0a1b2c3d".into()),
+        account: Some(ACCOUNT),
         launched: Some(ago(86_400)),
         started: Some(ago(86_400)),
         instance_type: None,
@@ -69,6 +75,7 @@ pub fn node(number: u32) -> Node {
         has_provider_id: true,
         ready: Readiness::Unknown,
         since: ago(300),
+        posted: None,
         taints: Vec::new(),
         volumes_attached: 0,
         uses_ceph: false,

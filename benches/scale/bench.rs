@@ -68,7 +68,7 @@ impl Bench {
     }
 
     /// Returns the instance's address.
-    fn launch(&self, number: usize, state: &str) -> String {
+    pub fn launch(&self, number: usize, state: &str) -> String {
         let address = std::net::Ipv4Addr::from_bits(0x0a00_0000 + number as u32).to_string();
         self.ec2.set(&instance_id(number), state);
         self.ec2.place(&instance_id(number), &address);

@@ -5,6 +5,7 @@ mod claims;
 mod events;
 mod eviction;
 mod floor;
+mod growth;
 mod kubelets;
 mod lambda;
 mod lost_zone;
@@ -23,7 +24,7 @@ use std::sync::atomic::Ordering;
 
 type Scenario = (&'static str, fn(&Path));
 
-const SCENARIOS: [Scenario; 22] = [
+const SCENARIOS: [Scenario; 25] = [
     ("start", start::cold_start_and_package),
     ("zone", sweeps::beside_peer_and_floor),
     ("large", sweeps::at_5000_nodes),
@@ -38,6 +39,9 @@ const SCENARIOS: [Scenario; 22] = [
     ("evict", eviction::at_100_full_nodes),
     ("crammed", eviction::at_1100_pods_a_node),
     ("memory", memory::at_the_limits),
+    ("payload", memory::for_a_payload),
+    ("all-volumes", growth::with_local_volumes),
+    ("reused", growth::with_half_the_addresses_reused),
     ("recovery", recovery::after_a_termination),
     ("stopped", recovery::after_a_stop),
     ("local", recovery::on_a_local_volume),
@@ -59,7 +63,7 @@ fn main() -> ExitCode {
         eprintln!("There is no scenario {unknown}. Choose from: {}.", names.join(", "));
         return ExitCode::from(2);
     }
-    let binary = support::build_binary(&["--release"]);
+    let binary = std::env::var_os("BENCH_BINARY").map_or_else(|| support::build_binary(&["--release"]), Into::into);
     for (name, scenario) in SCENARIOS {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             println!("\n{name}");

@@ -52,3 +52,19 @@ pub fn at_the_limits(binary: &Path) {
     sweep("EC2 replies of 2.9 MiB, all at once", 5000, 500, Size::Bare, 10_000, Ok(500));
     sweep("EC2 replies of 15 MiB, at any page size", 800, 800, Size::Bare, 73_000, Ok(800));
 }
+
+/// Each is just under the limit of 2 MiB, and has the shape that costs a parser most.
+pub fn for_a_payload(binary: &Path) {
+    let list = |item: &str| vec![item; (2 << 20) / (item.len() + 1) - 100].join(",");
+    let keys = Vec::from_iter((0..200_000).map(|number| format!(r#""{number:x}":0"#))).join(",");
+    let bench = Bench::start(binary);
+    let mut function = bench.function(&[]);
+    for payload in [
+        format!(r#"{{"detail":[{}]}}"#, list(r#"{"":{"":{"":{"":{"":{"":{"":{"":{"":0}}}}}}}}}"#)),
+        format!(r#"{{"Records":[{}]}}"#, list("{}")),
+        format!("{{{keys}}}"),
+    ] {
+        assert!(!function.invoke(payload).failed_with("InvalidPayload").contains("larger than"));
+    }
+    at_most("MiB resident", usage(function.pid()).0, 96.0);
+}

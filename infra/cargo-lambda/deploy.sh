@@ -63,7 +63,7 @@ if [[ -n ${SUBNET_IDS:-} && "$(sorted "$SUBNET_IDS") $(sorted "$SECURITY_GROUP_I
 fi
 
 statements=""
-allow '*' ec2:DescribeInstances
+allow '*' ec2:DescribeInstances ec2:DescribeNetworkInterfaces ec2:DescribeSubnets
 case $secret,$parameter in
   ,)
     condition=",\"Condition\":{\"ForAllValues:StringEquals\":{\"sts:IdentityTokenAudience\":[\"$audience\"]},"
@@ -86,7 +86,7 @@ if [[ -n ${REAPER_NOTIFY_TOPIC:-} ]]; then
 fi
 if [[ -n $subnets ]]; then
   allow '*' ec2:{AssignPrivateIpAddresses,CreateNetworkInterface,DeleteNetworkInterface} \
-    ec2:{DescribeNetworkInterfaces,DescribeSubnets,UnassignPrivateIpAddresses}
+    ec2:UnassignPrivateIpAddresses
 fi
 
 role=$name-$region

@@ -5,7 +5,7 @@ locals {
 
   statements = concat(
     # Describe actions cannot be limited to resources.
-    [{ Action = ["ec2:DescribeInstances"], Resource = "*" }],
+    [{ Action = ["ec2:DescribeInstances", "ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets"], Resource = "*" }],
     [for name in compact([var.kubeconfig_secret]) : { Action = ["secretsmanager:GetSecretValue"], Resource = local.secret_arn }],
     [for name in compact([var.kubeconfig_parameter]) : { Action = ["ssm:GetParameter"], Resource = local.parameter_arn }],
     [for audience in compact([var.api_audience]) : {
@@ -32,8 +32,6 @@ locals {
         "ec2:AssignPrivateIpAddresses",
         "ec2:CreateNetworkInterface",
         "ec2:DeleteNetworkInterface",
-        "ec2:DescribeNetworkInterfaces",
-        "ec2:DescribeSubnets",
         "ec2:UnassignPrivateIpAddresses",
       ]
       Resource = "*"

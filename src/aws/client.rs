@@ -12,6 +12,7 @@ use super::{AwsConfig, ec2_xml};
 use crate::failure::{Failure, Kind, root_cause};
 use crate::model::Region;
 use crate::net::{BodyError, Deadline, read_body, tls_error, with_retries};
+use crate::settings::api::is_loopback;
 use crate::text::{decode, excerpt, read_capped};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
@@ -24,6 +25,8 @@ const REPLIES_AT_ONCE: usize = 6;
 pub struct Aws {
     pub config: AwsConfig,
     http: reqwest::Client,
+    /// For an endpoint on loopback, to which no proxy applies.
+    direct: Option<reqwest::Client>,
     reading: tokio::sync::Semaphore,
 }
 
@@ -108,6 +111,11 @@ impl AwsError {
         ) || codes.iter().any(|code| self.code().contains(code))
     }
 
+    /// The credentials are good, and their policy lacks the action.
+    pub fn is_a_missing_right(&self) -> bool {
+        matches!(self.code(), "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException")
+    }
+
     /// The fix for a denial. `lack_of_rights` is the one for when nothing else explains it.
     pub fn denial_fix<'a>(&self, lack_of_rights: &'a str) -> &'a str {
         match self {
@@ -129,23 +137,12 @@ impl AwsError {
 
 impl Aws {
     pub fn new(config: AwsConfig) -> Result<Self, Failure> {
-        let builder = match &config.ca_bundle {
-            Some(path) => reqwest::Client::builder().tls_certs_only(read_bundle(path)?),
-            None => reqwest::Client::builder(),
+        let builder = || match &config.ca_bundle {
+            Some(path) => read_bundle(path).map(|roots| reqwest::Client::builder().tls_certs_only(roots)),
+            None => Ok(reqwest::Client::builder()),
         };
-        let http = builder
-            // A redirect would carry the session token to another host.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            // Connections die unnoticed while Lambda is frozen.
-            .pool_idle_timeout(Duration::from_secs(10))
-            .user_agent(crate::USER_AGENT)
-            .build()
-            .map_err(|error| {
-                let cause = format!("TLS for AWS could not be set up ({})", root_cause(&error));
-                Failure::new(Kind::InvalidSettings, cause, "Install the system's CA certificates, or set SSL_CERT_FILE")
-            })?;
-        Ok(Self { config, http, reading: tokio::sync::Semaphore::new(REPLIES_AT_ONCE) })
+        let direct = config.has_a_loopback_endpoint().then(|| client(builder()?.no_proxy())).transpose()?;
+        Ok(Self { http: client(builder()?)?, direct, config, reading: tokio::sync::Semaphore::new(REPLIES_AT_ONCE) })
     }
 
     pub(super) async fn call<T>(
@@ -194,10 +191,10 @@ impl Aws {
         };
         let headers = signer.headers(&unsigned);
         url.set_query(Some(&*sigv4::encode_sorted(call.query.iter().copied())).filter(|query| !query.is_empty()));
-        let request =
-            headers.into_iter().fold(self.http.request(call.method.clone(), url.clone()), |request, (name, value)| {
-                request.header(name, value)
-            });
+        let http = self.direct.as_ref().filter(|_| is_loopback(&url)).unwrap_or(&self.http);
+        let request = headers
+            .into_iter()
+            .fold(http.request(call.method.clone(), url.clone()), |request, (name, value)| request.header(name, value));
         let response = request.body(call.body.clone()).send().await.map_err(|error| match tls_error(&error) {
             Some(tls @ rustls::Error::InvalidCertificate(_)) => AwsError::Untrusted(excerpt(&tls.to_string(), 200)),
             _ => AwsError::Transport(root_cause(&error)),
@@ -216,6 +213,21 @@ impl Aws {
             }),
         }
     }
+}
+
+fn client(builder: reqwest::ClientBuilder) -> Result<reqwest::Client, Failure> {
+    builder
+        // A redirect would carry the session token to another host.
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        // Connections die unnoticed while Lambda is frozen.
+        .pool_idle_timeout(Duration::from_secs(10))
+        .user_agent(crate::USER_AGENT)
+        .build()
+        .map_err(|error| {
+            let cause = format!("TLS for AWS could not be set up ({})", root_cause(&error));
+            Failure::new(Kind::InvalidSettings, cause, "Install the system's CA certificates, or set SSL_CERT_FILE")
+        })
 }
 
 /// As in the AWS CLI, it takes the place of the system's authorities.

@@ -1,7 +1,7 @@
 //! Turning DescribeInstances into evidence. An unreadable answer is never an absent instance.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,11 +9,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Aws;
 use super::client::AwsError;
 use super::ec2_describe::{Describe, Entry, Parameters, TOO_MANY, filters};
+use super::ec2_network::{ADDRESSES_IN_A_CALL, interfaces, subnets};
 use super::ec2_stop::force_stop;
 use super::ec2_tagged::tagged;
-use crate::decide::Warrant;
+use crate::decide::{IfAllowed, Warrant};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Details, Evidence, Instance, Region};
+use crate::model::{Change, Details, Evidence, Instance, Interface, Region, Subnet};
 use crate::net::Deadline;
 use crate::reaper::{Cloud, Search, Written};
 
@@ -74,7 +75,26 @@ impl Cloud for Ec2 {
             .try_concat()
             .await
             .map_err(|error| failure(region, &error))?;
-        Ok(listed.into_iter().filter_map(|entry| entry.alive).collect())
+        Ok(listed.into_iter().filter_map(Entry::into_alive).collect())
+    }
+
+    async fn subnets(&self, region: &Region, vpcs: &[String], deadline: Deadline) -> IfAllowed<Vec<Subnet>> {
+        let batches = vpcs.chunks(BATCH).map(|batch| subnets(&self.0, region, batch, deadline));
+        if_allowed(region, stream::iter(batches).buffer_unordered(CONCURRENCY).try_concat().await)
+    }
+
+    async fn interfaces(&self, region: &Region, addresses: &[IpAddr], deadline: Deadline) -> IfAllowed<Vec<Interface>> {
+        let families = addresses.chunk_by(|a, b| a.is_ipv4() == b.is_ipv4());
+        let batches = families.flat_map(|family| family.chunks(ADDRESSES_IN_A_CALL));
+        let calls = batches.map(|batch| interfaces(&self.0, region, batch, deadline));
+        if_allowed(region, stream::iter(calls).buffer_unordered(CONCURRENCY).try_concat().await)
+    }
+}
+
+fn if_allowed<T>(region: &Region, answer: Result<T, AwsError>) -> IfAllowed<T> {
+    match answer {
+        Err(error) if error.is_a_missing_right() => Ok(None),
+        answer => answer.map(Some).map_err(|error| failure(region, &error)),
     }
 }
 
@@ -151,16 +171,8 @@ impl Ec2 {
 
 /// If an instance is listed twice, alive wins.
 fn evidence_in(listed: &[Entry], instance: &Instance) -> Evidence {
-    match listed
-        .iter()
-        .filter(|entry| entry.id == instance.id)
-        .map(|entry| &entry.alive)
-        .max_by_key(|alive| alive.is_some())
-    {
-        None => Evidence::Absent,
-        Some(None) => Evidence::Terminated,
-        Some(Some(details)) => Evidence::Alive(Box::new(details.clone())),
-    }
+    let entries = listed.iter().filter(|entry| entry.id == instance.id).map(|entry| &entry.evidence);
+    entries.max_by_key(|evidence| evidence.alive().is_some()).cloned().unwrap_or(Evidence::Absent)
 }
 
 fn answers(batch: &[Instance], evidence: impl Fn(&Instance) -> Evidence) -> Answers {

@@ -1,4 +1,4 @@
-//! One DescribeInstances call, through all its pages.
+//! One of EC2's Describe calls, through all its pages.
 
 use std::collections::BTreeSet;
 
@@ -6,12 +6,12 @@ use super::client::{AwsError, Operation};
 use super::ec2_xml::{self, Listed};
 use super::service::Service;
 use super::{Aws, sigv4};
-use crate::model::{Details, Instance, InstanceId, Region, State, StopCause};
+use crate::model::{Details, Evidence, Instance, InstanceId, Region, State, StopCause, Termination};
 use crate::net::Deadline;
 use crate::text::excerpt;
 
 const MOST_PAGES: usize = 100;
-pub const TOO_MANY: AwsError = AwsError::BadReply("a list of far more instances than were asked for");
+pub const TOO_MANY: AwsError = AwsError::BadReply("a list of far more than was asked for");
 /// An account can hide the instances that an AWS service runs; they would look absent.
 const INCLUDE_MANAGED: &str = "IncludeManagedResources";
 
@@ -31,37 +31,61 @@ impl Describe<'_> {
     }
 
     pub async fn read<T>(&self, aws: &Aws, read: Reader<T>, deadline: Deadline) -> Result<Vec<T>, AwsError> {
-        match self.all_pages(aws, read, true, deadline).await {
-            // A partition that does not know the parameter hides no instance either.
-            Err(error) if error.code() == "UnknownParameter" => self.all_pages(aws, read, false, deadline).await,
+        let items = |body: &[u8]| {
+            let page = parse_page(body)?;
+            let kept = page.instances.iter().filter(|found| (self.keep)(found));
+            Ok((kept.filter_map(|found| read(self.region, found)).collect(), page.next_token))
+        };
+        let Self { region, ref parameters, most_listed, .. } = *self;
+        Paged { action: "DescribeInstances", region, parameters, most_listed }.with_managed(aws, items, deadline).await
+    }
+}
+
+/// What is kept of one page, and the token of the next.
+pub type Items<T> = Result<(Vec<T>, Option<String>), AwsError>;
+
+pub struct Paged<'a> {
+    pub action: &'static str,
+    pub region: &'a Region,
+    pub parameters: &'a [(String, String)],
+    pub most_listed: usize,
+}
+
+impl Paged<'_> {
+    pub async fn with_managed<T>(
+        &self,
+        aws: &Aws,
+        items: impl Fn(&[u8]) -> Items<T>,
+        deadline: Deadline,
+    ) -> Result<Vec<T>, AwsError> {
+        let parameters = &[self.parameters, &[(INCLUDE_MANAGED.into(), "true".into())]].concat();
+        match (Paged { parameters, ..*self }).all_pages(aws, &items, deadline).await {
+            // A partition that does not know the parameter hides nothing either.
+            Err(error) if error.code() == "UnknownParameter" => self.all_pages(aws, items, deadline).await,
             answer => answer,
         }
     }
 
     /// Every page, or an error: a page can be empty and still have a successor.
-    async fn all_pages<T>(
+    pub async fn all_pages<T>(
         &self,
         aws: &Aws,
-        read: Reader<T>,
-        includes_managed: bool,
+        items: impl Fn(&[u8]) -> Items<T>,
         deadline: Deadline,
     ) -> Result<Vec<T>, AwsError> {
         let (mut listed, mut token, mut seen_tokens) = (Vec::new(), None::<String>, BTreeSet::new());
         while seen_tokens.len() < MOST_PAGES && seen_tokens.insert(token.clone()) {
-            let pairs = [("Action", "DescribeInstances"), ("Version", "2016-11-15")]
+            let pairs = [("Action", self.action), ("Version", "2016-11-15")]
                 .into_iter()
                 .chain(self.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())))
-                .chain(includes_managed.then_some((INCLUDE_MANAGED, "true")))
                 .chain(token.as_deref().map(|token| ("NextToken", token)));
             let call = Operation::form(Service::Ec2, self.region, sigv4::encode_sorted(pairs));
-            let page = aws.call(&call, parse_page, deadline).await?;
-            listed.extend(
-                page.instances.iter().filter(|found| (self.keep)(found)).filter_map(|found| read(self.region, found)),
-            );
+            let (page, next) = aws.call(&call, &items, deadline).await?;
+            listed.extend(page);
             if listed.len() > self.most_listed {
                 return Err(TOO_MANY);
             }
-            token = page.next_token;
+            token = next.filter(|token| !token.is_empty());
             if token.is_none() {
                 return Ok(listed);
             }
@@ -89,18 +113,22 @@ pub fn filters(filters: &[(&str, &[String])], page_size: usize) -> Parameters {
 /// All that is kept of an instance on a page.
 pub struct Entry {
     pub id: InstanceId,
-    /// `None` for a terminated one.
-    pub alive: Option<Details>,
+    pub evidence: Evidence,
 }
 
 impl Entry {
     /// A page with a malformed id never gets this far.
     fn of(region: &Region, listed: &Listed) -> Option<Self> {
         let id = InstanceId::parse(&listed.instance_id)?;
-        Some(Self {
-            alive: (listed.instance_state.name != "terminated").then(|| details(region, id.clone(), listed)),
-            id,
-        })
+        let evidence = match listed.instance_state.name.as_str() {
+            "terminated" => Evidence::Terminated(Termination { requested: listed.transition_time() }),
+            _ => Evidence::Alive(Box::new(details(region, id.clone(), listed))),
+        };
+        Some(Self { id, evidence })
+    }
+
+    pub fn into_alive(self) -> Option<Details> {
+        if let Evidence::Alive(live) = self.evidence { Some(*live) } else { None }
     }
 }
 
@@ -119,6 +147,7 @@ pub fn details(region: &Region, id: InstanceId, listed: &Listed) -> Details {
             listed.state_reason.as_ref().and_then(|reason| reason.code.as_deref()).unwrap_or_default(),
         ),
         vpc: short(&listed.vpc_id),
+        account: listed.owner,
         launched: listed.first_launched(),
         address: listed.private_ip_address.as_ref().and_then(|address| address.parse().ok()),
         ipv6_addresses: listed.ipv6_addresses(),

@@ -2,9 +2,9 @@
 
 use super::Aws;
 use super::client::AwsError;
-use super::ec2_describe::{Describe, filters};
+use super::ec2_describe::{Describe, Entry, filters};
 use super::ec2_xml::Listed;
-use crate::model::{Details, Region, keys};
+use crate::model::{Details, Region, is_a_skip, keys};
 use crate::net::Deadline;
 use crate::reaper::Search;
 
@@ -26,15 +26,14 @@ pub async fn tagged(
     let (running, ids) = (["running".into()], Vec::from_iter(among.iter().map(ToString::to_string)));
     let wanted = [(name, &value[..]), ("instance-state-name", &running), ("vpc-id", vpcs), ("instance-id", &ids)];
     let keep = |listed: &Listed| {
-        let is_spared =
-            listed.tags().any(|(key, value)| key == keys::SKIP && value.trim().eq_ignore_ascii_case("true"));
+        let is_spared = listed.tags().any(|(key, value)| key == keys::SKIP && is_a_skip(value));
         listed.tags().any(|(key, value)| tag.is(key, value)) && !is_spared
     };
     for page_size in PAGE_SIZES {
         let call = Describe { region, parameters: filters(&wanted, page_size), most_listed: MOST_LISTED, keep: &keep };
         match call.send(aws, deadline).await {
             Err(AwsError::TooLarge) => {}
-            answer => return Ok(answer?.into_iter().filter_map(|entry| entry.alive).collect()),
+            answer => return Ok(answer?.into_iter().filter_map(Entry::into_alive).collect()),
         }
     }
     Err(AwsError::TooLarge)

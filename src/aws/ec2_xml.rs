@@ -4,6 +4,9 @@ use std::net::Ipv6Addr;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::model::Account;
 
 /// A kubelet reports one of the first. The rest are for pods.
 const MOST_IPV6_ADDRESSES: usize = 64;
@@ -20,6 +23,10 @@ pub struct Listed {
     pub instance_id: String,
     pub instance_state: State,
     pub state_reason: Option<StateReason>,
+    reason: Option<Text>,
+    /// Its reservation's.
+    #[serde(skip)]
+    pub owner: Option<Account>,
     pub instance_type: Option<String>,
     pub placement: Option<Zone>,
     pub private_ip_address: Option<String>,
@@ -77,6 +84,12 @@ impl Listed {
         self.tag_set.iter().flat_map(|set| &set.item).map(|tag| (tag.key.text.as_str(), tag.value.text.as_str()))
     }
 
+    /// From a `reason` such as `User initiated (2023-09-05 20:38:44 GMT)`.
+    pub fn transition_time(&self) -> Option<Timestamp> {
+        let (_, time) = self.reason.as_ref()?.text.trim().strip_suffix(')')?.rsplit_once('(')?;
+        format!("{}Z", time.strip_suffix(" GMT").or(time.strip_suffix(" UTC"))?).parse().ok()
+    }
+
     pub fn last_started(&self) -> Option<Timestamp> {
         self.launch_time.as_ref()?.parse().ok()
     }
@@ -128,6 +141,7 @@ enum Document {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reservation {
+    owner_id: Option<String>,
     instances_set: Set<Listed>,
 }
 
@@ -140,9 +154,9 @@ impl Reservation {
 /// Anything but `item` in a list is refused, so that a list we misread is never an empty one.
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Set<T> {
+pub struct Set<T> {
     #[serde(default = "Vec::new")]
-    item: Vec<T>,
+    pub item: Vec<T>,
 }
 
 #[derive(Deserialize)]
@@ -157,9 +171,10 @@ struct ApiError {
     code: String,
 }
 
-fn document(body: &[u8]) -> Option<Document> {
+/// `None` unless the body is one whole document.
+pub fn document<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
     let mut reader = quick_xml::de::Deserializer::from_str(std::str::from_utf8(body).ok()?.trim());
-    let document = Document::deserialize(&mut reader).ok()?;
+    let document = T::deserialize(&mut reader).ok()?;
     reader.is_empty().then_some(document)
 }
 
@@ -167,7 +182,10 @@ pub fn page(body: &[u8]) -> Option<Page> {
     let Document::DescribeInstancesResponse { reservation_set, next_token } = document(body)? else {
         return None;
     };
-    let instances = reservation_set.item.into_iter().flat_map(|reservation| reservation.instances_set.item);
+    let instances = reservation_set.item.into_iter().flat_map(|Reservation { owner_id, instances_set }| {
+        let owner = owner_id.as_deref().and_then(Account::parse);
+        instances_set.item.into_iter().map(move |listed| Listed { owner, ..listed })
+    });
     Some(Page { instances: instances.collect(), next_token: next_token.filter(|token| !token.is_empty()) })
 }
 

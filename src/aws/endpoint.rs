@@ -5,8 +5,13 @@ use url::Url;
 use super::AwsConfig;
 use super::service::Service;
 use crate::model::Region;
+use crate::settings::api::is_loopback;
 
 impl AwsConfig {
+    pub(super) fn has_a_loopback_endpoint(&self) -> bool {
+        self.endpoint_overrides.values().any(is_loopback)
+    }
+
     /// `None` for another partition than ours: our credentials are no good there, and must not travel.
     pub(super) fn endpoint(&self, service: Service, region: &Region) -> Option<Url> {
         let partition = region.partition();

@@ -6,6 +6,7 @@ mod config;
 mod ec2;
 mod ec2_describe;
 mod ec2_drill;
+mod ec2_network;
 mod ec2_stop;
 mod ec2_tagged;
 mod ec2_xml;

@@ -101,6 +101,7 @@ pub fn lease_in_words(lease: Option<Lease>, now: Timestamp) -> String {
             format!("dated {} in the future, by the kubelet's clock", span(at.duration_since(now)))
         }
         Some(Lease::Renewed(at)) => format!("renewed {} ago", span(now.duration_since(at))),
+        Some(Lease::Posted(at)) => format!("none since its status was posted, {} ago", span(now.duration_since(at))),
         Some(Lease::Missing) => "none".into(),
         None => "not read".into(),
     }

@@ -21,7 +21,6 @@ mod provider_id;
 mod prune;
 mod question;
 mod release;
-mod stopping;
 mod sweep;
 mod target;
 mod terminal;

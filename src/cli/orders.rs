@@ -1,13 +1,13 @@
 //! An operator's changes take the same road as the function's: through `next`, a warrant and the ledger.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use super::command::{Exit, deadline};
 use super::terminal;
-use crate::decide::{Warrant, Wish};
+use crate::decide::{IfAllowed, Warrant, Wish};
 use crate::failure::{Failure, Kind};
-use crate::model::{Details, Evidence, Instance, Node, Region};
+use crate::model::{Details, Evidence, Instance, Interface, Node, Region, Subnet};
 use crate::net::Deadline;
 use crate::reaper::{Cloud, Cluster, Reaper, Request, Scope, Search, Written};
 use crate::report::Case;
@@ -33,6 +33,14 @@ impl Cloud for NoCloud {
     }
 
     async fn tagged(&self, _: &Region, _: &Search<'_>, _: Deadline) -> Result<Vec<Details>, Failure> {
+        Err(not_asked())
+    }
+
+    async fn subnets(&self, _: &Region, _: &[String], _: Deadline) -> IfAllowed<Vec<Subnet>> {
+        Err(not_asked())
+    }
+
+    async fn interfaces(&self, _: &Region, _: &[IpAddr], _: Deadline) -> IfAllowed<Vec<Interface>> {
         Err(not_asked())
     }
 

@@ -35,6 +35,7 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
     let (due, left): (Vec<_>, Vec<_>) = cases.partition(|case| case.planned.is_some());
     let shown = [left_out(&left), evidence(&due, planned.finished), plan::consequences_of(&planned), next_steps(&left)];
     terminal::show(output, &shown.concat())?;
+    due.iter().filter_map(|case| case.warning()).for_each(|warning| terminal::note(&warning));
     if settings.dry_run && !due.is_empty() {
         terminal::note("This is a dry run, so nothing was changed.");
     }
@@ -71,6 +72,9 @@ fn next_steps(left: &[&Case]) -> String {
                     "If {holder} is its machine, run `ec2-node-reaper adopt {name} {holder}`, and `release` can then free it"
                 )
             }
+            Reason::Mismatch(Proof::Address(_)) => {
+                format!("Once you are sure that its machine is gone, run `kubectl delete node {name}`")
+            }
             // Otherwise `explain` would send them straight back here.
             Reason::Ordered if case.prospects.may_prune => {
                 "Prune again once it has been silent for its whole grace".into()
@@ -90,6 +94,7 @@ fn left_out(cases: &[&Case]) -> String {
                 format!("its address is the primary one of {holder}")
             }
             Reason::Mismatch(Proof::Holder(holder, clue)) => format!("{holder} {clue}"),
+            Reason::Mismatch(Proof::Address(sign)) => format!("its address {sign}"),
             _ => case.refusal.unwrap_or_default().into(),
         };
         table.plain_row(&[&case.node.name, &why]);

@@ -1,21 +1,21 @@
 //! `release NODE...`: the one command for the person who was paged.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::args::{Asking, Output};
-use super::command::{Exit, SILENCE_WAIT, deadline, no_such_node};
+use super::command::{Exit, SILENCE_WAIT, WORKING_TIME, deadline, no_such_node};
 use super::question::confirm;
-use super::stopping::Stopping;
 use super::{explain, plan, terminal};
-use crate::decide::Wish;
+use crate::decide::{LONGEST_STOP, Wish};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, InstanceId, Node};
+use crate::model::{Change, Evidence, InstanceId, Node};
 use crate::net::Deadline;
 use crate::reaper::{Cluster, Freshness, Request, Scope};
 use crate::report::{Case, Outcome, Report, consequences};
 use crate::setup::{LiveReaper, Setup};
-use crate::text::{count, excerpt};
+use crate::text::{count, excerpt, span};
 
 /// The names of the pods are a courtesy, and not worth a longer wait.
 const PODS_TIME: Duration = Duration::from_secs(3);
@@ -68,7 +68,8 @@ struct Errand<'a> {
 impl Errand<'_> {
     /// `false` if a question was declined.
     async fn carry_out(&mut self, stop: bool) -> Result<bool, Failure> {
-        let plan = self.preview(&Vec::from_iter(self.shown.keys().cloned()), stop).await?;
+        let scope = self.scope(self.shown.keys(), stop);
+        let plan = self.observe(Request::plan(scope, deadline(&self.setup.settings)).waiting(SILENCE_WAIT)).await?;
         for case in cases(&plan) {
             terminal::show(
                 self.output,
@@ -96,21 +97,13 @@ impl Errand<'_> {
         if !self.agrees(&due).await {
             return Ok(false);
         }
-        let mut stopping = self.apply(&due, stop).await?;
-        let mut is_agreed = true;
-        while let off @ [_, ..] = &stopping.next_off(self.reaper).await?[..] {
-            // The first yes covers the release that follows the stop, unless that turns out to carry a new risk.
-            let later = self.preview(off, false).await?;
-            let risky = Vec::from_iter(cases(&later).filter(|case| case.risk.is_some()));
-            warn(&risky);
-            let takes_the_risk = risky.is_empty() || self.agrees(&risky).await;
-            let is_covered = |case: &&Case| {
-                off.contains(&case.node.name) && risky.iter().all(|risky| risky.node.name != case.node.name)
-            };
-            let agreed = due.iter().copied().filter(is_covered).chain(risky.iter().copied().filter(|_| takes_the_risk));
-            self.apply(&Vec::from_iter(agreed), false).await?;
-            is_agreed &= takes_the_risk;
-        }
+        let outcome = self.apply(&due, stop).await?;
+        // The first yes covers the release that follows a stop, unless that turns out to carry a new risk.
+        let risky = Vec::from_iter(cases(&outcome).filter(|case| has_a_new_risk(case, stop)));
+        warn(&risky);
+        let is_agreed = risky.is_empty() || self.agrees(&risky).await;
+        let sequel = if is_agreed && !risky.is_empty() { Some(self.apply(&risky, false).await?) } else { None };
+        [outcome].into_iter().chain(sequel).for_each(|outcome| self.books.absorb(outcome));
         Ok(is_agreed)
     }
 
@@ -127,9 +120,11 @@ impl Errand<'_> {
 
     async fn agrees(&self, due: &[&Case]) -> bool {
         let names = due.iter().map(|case| case.node.name.as_str()).collect::<Vec<_>>().join(", ");
-        let action = match due.iter().filter(|case| is_a_stop(case)).count() {
+        let stops: BTreeSet<_> =
+            due.iter().filter(|case| is_a_stop(case)).map(|case| case.node.instance().map(|it| &it.id)).collect();
+        let action = match stops.len() {
             0 => "Release".into(),
-            1 if due.len() == 1 => "Stop the instance, and then release".into(),
+            1 if due.iter().all(|case| is_a_stop(case)) => "Stop the instance, and then release".into(),
             stops => format!("Stop {}, and then release", count(stops, "instance")),
         };
         let its = if due.len() == 1 { "its" } else { "their" };
@@ -149,36 +144,39 @@ impl Errand<'_> {
         Scope::orders(names.map(|name| self.shown[name].clone()), &Wish::Release { stop })
     }
 
-    async fn preview(&self, names: &[String], stop: bool) -> Result<Outcome, Failure> {
-        self.observe(Request::plan(self.scope(names.iter(), stop), deadline(&self.setup.settings))).await
-    }
-
-    async fn apply(&mut self, agreed: &[&Case], stop: bool) -> Result<Stopping, Failure> {
+    async fn apply(&mut self, agreed: &[&Case], stop: bool) -> Result<Outcome, Failure> {
         let scope = self.scope(agreed.iter().map(|case| &case.node.name), stop);
-        let mut outcome =
-            self.observe(Request::agreed(scope, agreed.iter().copied(), deadline(&self.setup.settings))).await?;
+        let wait = if stop { LONGEST_STOP + SILENCE_WAIT } else { SILENCE_WAIT };
+        let (began, said) = (self.reaper.now(), RefCell::new(BTreeSet::new()));
+        // A line for each new state of an instance, and one every 15 seconds.
+        let on_waiting = |node: &Node, evidence: Option<&Evidence>| {
+            let Some(instance) = node.instance().filter(|_| stop) else { return };
+            let state = evidence.and_then(Evidence::alive).map(|live| live.state.to_string());
+            let (state, waited) =
+                (state.unwrap_or("not answered for by EC2".into()), self.reaper.now().duration_since(began));
+            if said.borrow_mut().insert((instance.id.clone(), state.clone(), waited.as_secs() / 15)) {
+                terminal::note(&format!("{} is {state} ({})", instance.id, span(waited)));
+            }
+        };
+        let request =
+            Request::agreed(scope, agreed.iter().copied(), Deadline::after(WORKING_TIME + wait.unsigned_abs()));
+        let mut outcome = self.observe(Request { on_waiting: &on_waiting, ..request.waiting(wait) }).await?;
         let gone =
             agreed.iter().filter(|shown| !cases(&outcome).any(|case| case.node.name == shown.node.name && !case.gone));
         self.books.failures.extend(gone.map(|shown| no_such_node(&shown.node.name)));
-        let mut stopped = Vec::new();
-        for case in outcome.cases.iter_mut().flatten().filter(|case| !case.gone) {
-            let is_released = case.node.release_taint().is_some() && case.planned.is_none() && !case.unfinished;
-            match case.applied.last() {
-                Some((Change::Stop(instance), _)) => stopped.push((instance.clone(), case.node.name.clone())),
-                _ if case.failure.is_some() => {}
-                _ if is_released => self.say(case, "released")?,
-                _ => {
-                    let cause = format!("The instance of {} changed state meanwhile", case.node.name);
-                    case.failure = Some(Failure::new(Kind::Refused, cause, "Run the command again"));
-                }
+        for case in outcome.cases.iter_mut().flatten().filter(|case| !case.gone && case.failure.is_none()) {
+            if case.node.release_taint().is_some() && case.planned.is_none() && !case.unfinished {
+                self.say(case, "released")?;
+            } else if !has_a_new_risk(case, stop) {
+                let cause = format!("The instance of {} changed state meanwhile", case.node.name);
+                case.failure = Some(Failure::new(Kind::Refused, cause, "Run the command again"));
             }
         }
-        self.books.absorb(outcome);
-        Ok(Stopping::new(stopped.into_iter(), self.reaper.now()))
+        Ok(outcome)
     }
 
     async fn observe(&self, request: Request<'_>) -> Result<Outcome, Failure> {
-        let mut outcome = self.reaper.run(request.waiting(SILENCE_WAIT)).await;
+        let mut outcome = self.reaper.run(request).await;
         self.setup.announce(self.reaper, &outcome, deadline(&self.setup.settings)).await;
         if outcome.cases.is_none() {
             outcome.failures.first().cloned().map_or(Ok(()), Err)?;
@@ -193,10 +191,16 @@ fn cases(outcome: &Outcome) -> impl Iterator<Item = &Case> {
     outcome.cases.iter().flatten()
 }
 
+fn has_a_new_risk(case: &Case, after_a_stop: bool) -> bool {
+    after_a_stop && case.planned == Some(Change::Release) && case.risk.is_some()
+}
+
 fn is_a_stop(case: &Case) -> bool {
     matches!(case.planned, Some(Change::Stop(_)))
 }
 
 fn warn(due: &[&Case]) {
-    due.iter().flat_map(|case| consequences(case).chain(case.warning())).for_each(|sentence| terminal::note(&sentence));
+    let mut said = BTreeSet::new();
+    let sentences = due.iter().flat_map(|case| consequences(case).chain(case.warning()));
+    sentences.filter(|sentence| said.insert(sentence.clone())).for_each(|sentence| terminal::note(&sentence));
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::reason::Gap;
+use super::reason::{Doubt, Gap};
 use crate::model::{Change, Node, Object, StopCause};
 
 #[derive(Clone, Debug)]
@@ -37,6 +37,8 @@ pub enum Risk {
     NotItsOwn(Gap),
     Terminated,
     Unlisted,
+    /// No instance holds its address, and its machine may be one that EC2 would not show us.
+    MayBeElsewhere(Doubt),
 }
 
 impl Consent {

@@ -20,11 +20,13 @@ mod warrant;
 
 pub use brief::{Brief, Interest, Order, Wish};
 pub use consent::{Consent, Proposal, Risk};
-pub use facts::{Answer, Dossier, Fate, Known, Need, Question, Removed, Trace, evidence_of};
+pub use facts::{Answer, Dossier, Fate, IfAllowed, Known, Need, Question, Removed, Trace, evidence_of};
 pub use next::{Step, next, unanswered, urgency};
-pub use orders::{Claimant, Disposal, EtcdFacts, MEND_PROVIDER_ID, Removal, TURN_ADOPTION_ON, exclusion_from_prune};
+pub use orders::{
+    Claimant, Disposal, EtcdFacts, LONGEST_STOP, MEND_PROVIDER_ID, Removal, TURN_ADOPTION_ON, exclusion_from_prune,
+};
 pub use policy::{Policy, ReleaseMode, Stopped};
-pub use reason::{Blindness, Clue, Disposition, Doubt, Gap, Proof, Reason, undecided};
+pub use reason::{Blindness, Clue, Disposition, Gap, Proof, Reason, undecided};
 pub use review::{Prospects, Review, objection_to};
 pub use rules::claims::{ClaimFate, Claims};
 pub use rules::eviction::{LIST_TIME, Shortfall};

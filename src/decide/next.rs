@@ -145,6 +145,6 @@ pub fn unanswered(node: &Node, question: &Question) -> Reason {
 /// Who goes first: a live Node that we have tainted, then the workloads that are sure to be waiting.
 pub fn urgency(known: &Known, dossier: &Dossier) -> impl Ord + use<> {
     let node = &dossier.node.fact;
-    let is_terminated = evidence_of(known, node) == Some(&Evidence::Terminated);
+    let is_terminated = evidence_of(known, node).is_some_and(Evidence::is_terminated);
     (node.is_ready() && node.has_our_taint(), !node.is_ready(), is_terminated, node.volumes_attached > 0)
 }

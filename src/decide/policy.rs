@@ -12,6 +12,7 @@ pub struct Policy {
     pub local_volumes: bool,
     pub adopt: bool,
     pub vpcs: Vec<String>,
+    pub has_a_selector: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display)]

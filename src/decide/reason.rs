@@ -68,6 +68,17 @@ pub enum Proof {
     Mark(Mismatch),
     /// Another instance that can have sent its heartbeats.
     Holder(InstanceId, Clue),
+    /// EC2 does not list its instance, and would not list the machine at its address either.
+    Address(Sign),
+}
+
+/// Why an address may be that of a machine which this account cannot see. It completes "its address ...".
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum Sign {
+    #[strum(to_string = "is outside the subnets of the cluster's VPCs")]
+    OutsideOurSubnets,
+    #[strum(to_string = "is held by another account's network interface")]
+    HeldByAnotherAccount,
 }
 
 /// What ties an instance to a Node. It completes "the instance ...".
@@ -92,6 +103,8 @@ pub enum Gap {
     UnrelatedVpc,
     #[strum(to_string = "is in a VPC that nothing shows to be the cluster's")]
     UnknownVpc,
+    #[strum(to_string = "is also the machine of a live Node")]
+    Shared,
 }
 
 /// The Node which shows that our credentials do not see the whole cluster.
@@ -99,14 +112,29 @@ pub enum Gap {
 pub enum Blindness {
     ReadyButAbsent(String),
     MarkedAbsent(String),
+    /// The only Ready Nodes are marked `skip`.
+    NoneListed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why absence proves nothing yet. It completes "EC2 does not list its instance, but ...".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Doubt {
+    #[strum(to_string = "it is a control-plane or etcd Node")]
     ControlPlane,
+    #[strum(to_string = "its region was guessed")]
     GuessedRegion,
+    #[strum(to_string = "no Ready Node of that region vouches for these credentials")]
     NoWitness,
+    #[strum(to_string = "it is under 10 minutes old, and EC2 can lag")]
     NewNode,
+    #[strum(to_string = "it has no address that would show whose network it is in")]
+    NoAddress,
+    #[strum(to_string = "nothing shows which VPCs are the cluster's")]
+    UnknownVpcs,
+    #[strum(to_string = "its subnet may be shared with accounts whose machines we cannot see")]
+    SharedSubnet,
+    #[strum(to_string = "we may not call DescribeSubnets and DescribeNetworkInterfaces to check its address")]
+    MayNotAsk,
 }
 
 impl Reason {

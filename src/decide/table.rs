@@ -8,7 +8,7 @@ use super::rules::guards::{Guard, guard};
 use super::rules::hold::{grace_end, may_release, release_or_delete, while_finalizing};
 use super::rules::{ready, restore, stopped};
 use super::verdict::Ruling;
-use crate::model::{Change, Evidence};
+use crate::model::{Change, Evidence, Mismatch};
 
 pub(super) fn table(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
     let node = facts.node;
@@ -29,7 +29,13 @@ fn managed_rows(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
     if let Some(mark) = facts.node.mismatch {
         let marked = Ruling::from(Reason::Mismatch(Proof::Mark(mark)));
         let evidence = facts.evidence()?;
-        return Ok(marked.making(evidence.alive().map(|_| Change::Unmark)).failing(evidence.failure()));
+        // While its Node is silent, `absent` is all that protects it from the stack of an account that cannot list it.
+        if evidence.alive().is_some() && (mark == Mismatch::Terminated || facts.node.is_ready()) {
+            return Ok(marked.making(Change::Unmark));
+        }
+        if facts.mark().is_some() {
+            return Ok(marked.failing(evidence.failure()));
+        }
     }
     // 5
     if facts.node.is_ready() {
@@ -57,7 +63,7 @@ fn own_rows(facts: &Facts) -> Result<Option<Ruling>, Need> {
         // 8
         (Guard::LeaseUnread(failure), _) => Ruling::failed(Reason::LeaseUnknown, &failure),
         // 9, and the look-up behind it
-        (Guard::Mismatch(proof), _) => Reason::Mismatch(proof).into(),
+        (Guard::Mismatch(proof, again), _) => Ruling::from(Reason::Mismatch(proof)).again(again),
         (Guard::Outlived(mark, failure), _) => Ruling::marking(mark).failing(failure.as_ref()),
         (Guard::MachineUnknown(failure), _) => Ruling::failed(Reason::Ec2Unknown, &failure),
         // 10
@@ -70,10 +76,10 @@ fn own_rows(facts: &Facts) -> Result<Option<Ruling>, Need> {
             Err(failure) => Ruling::failed(Reason::Ec2Unknown, &failure),
         },
         // 12
-        (Guard::Clear(_), Evidence::Terminated) if facts.now < grace_end => in_grace.making(release),
+        (Guard::Clear(_), Evidence::Terminated(_)) if facts.now < grace_end => in_grace.making(release),
         (Guard::Clear(_), _) if facts.now < grace_end => in_grace,
         // 13
-        (Guard::Clear(_), Evidence::Terminated) => release_or_delete(facts, Reason::Terminated)?,
+        (Guard::Clear(_), Evidence::Terminated(_)) => release_or_delete(facts, Reason::Terminated)?,
         (Guard::Clear(_), _) => return Ok(None),
     }))
 }
@@ -86,15 +92,17 @@ fn absence_rows(facts: &Facts) -> Result<Ruling, Need> {
     }
     let census = census::census(facts, own_rows)?;
     let (forgotten, limit) = (census::forgotten_with(facts, &census), facts.policy.forgotten_limit);
-    Ok(match census::absence(facts, &census) {
+    Ok(match census::absence(facts, &census)? {
         Absence::Unanswered(failure) => Ruling::failed(Reason::Ec2Unknown, &failure),
         // 15
         Absence::Blind(blindness) => Reason::Ec2Blind(blindness).into(),
         // 16
-        Absence::Unproven { doubt, until } => Reason::Unproven { doubt, until }.into(),
+        Absence::Elsewhere(sign) => Reason::Mismatch(Proof::Address(sign)).into(),
         // 17
-        Absence::Proven { .. } if forgotten > limit => Reason::OverLimit { forgotten, limit }.into(),
+        Absence::Unproven { doubt, until } => Reason::Unproven { doubt, until }.into(),
         // 18
+        Absence::Proven { .. } if forgotten > limit => Reason::OverLimit { forgotten, limit }.into(),
+        // 19
         Absence::Proven { since } => {
             census::confirm(facts, &census, since)?;
             release_or_delete(facts, Reason::Forgotten)?

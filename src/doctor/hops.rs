@@ -1,5 +1,6 @@
 //! Each hop in turn, from the settings to EC2.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -22,6 +23,9 @@ use crate::text::span;
 const SERVER_PATIENCE: Duration = Duration::from_secs(5);
 /// Any well-formed id shows whether EC2 answers the call that the loop makes.
 const PROBE_INSTANCE: &str = "i-00000000000000000";
+const PROBE_VPC: &str = "vpc-00000000000000000";
+/// Reserved for documentation.
+const PROBE_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 
 pub async fn examine(setup: Result<&Setup, &Failure>, deadline: Deadline) -> Checkup {
     let mut checks = Checks::default();
@@ -174,5 +178,27 @@ async fn check_ec2(checks: &mut Checks, reaper: &LiveReaper, deadline: Deadline)
     if failure.is_some_and(|failure| failure.kind == Kind::Ec2Denied) {
         checks.blame(Credential::Aws);
     }
+    if works {
+        check_network_rights(checks, reaper, deadline).await;
+    }
     works
+}
+
+async fn check_network_rights(checks: &mut Checks, LiveReaper { cloud, .. }: &LiveReaper, deadline: Deadline) {
+    let region = &cloud.0.config.region;
+    let subnets = cloud.subnets(region, &[PROBE_VPC.into()], deadline).await.map(|it| it.is_some());
+    let interfaces = cloud.interfaces(region, &[PROBE_ADDRESS], deadline).await.map(|it| it.is_some());
+    for (action, answer) in [("DescribeSubnets", subnets), ("DescribeNetworkInterfaces", interfaces)] {
+        let (status, detail) = match answer {
+            Ok(true) => (Status::Pass, "Allowed.".into()),
+            Ok(false) => (
+                Status::Warn,
+                format!(
+                    "Denied, so a Node that EC2 has forgotten waits for an hour. Allow ec2:{action}, as this release's role does."
+                ),
+            ),
+            Err(failure) => (Status::Fail, failure.message),
+        };
+        checks.add(format!("ec2: {action}"), status, detail);
+    }
 }

@@ -1,6 +1,6 @@
 //! Can we identify the Nodes, and does EC2 show them to us?
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::checkup::{Checks, Status};
 use crate::model::{Evidence, Identity};
@@ -24,7 +24,7 @@ fn judge(checks: &mut Checks, cases: &[Case], matches_addresses: bool) {
     let tally = |test: &dyn Fn(&Case) -> bool| cases.iter().filter(|case| case.node.in_scope && test(case)).count();
     let in_scope = tally(&|_| true);
     let identified = tally(&|case| case.node.instance().is_some());
-    let seen = tally(&|case| matches!(case.evidence, Some(Evidence::Alive(_) | Evidence::Terminated)));
+    let seen = tally(&|case| matches!(case.evidence, Some(Evidence::Alive(_) | Evidence::Terminated(_))));
     let adoptable = tally(&|case| {
         matches!(case.node.identity, Identity::Adoptable | Identity::AdoptedElsewhere)
             && !case.node.addresses.is_empty()
@@ -57,23 +57,36 @@ fn judge(checks: &mut Checks, cases: &[Case], matches_addresses: bool) {
     );
 }
 
-/// With the wrong VPC nothing is adopted, and the address witness sees no holder.
+/// In a VPC that REAPER_VPC lacks, nothing is adopted, stopped, or released while it is stopped.
 pub async fn check_vpc(checks: &mut Checks, reaper: &LiveReaper, cases: &[Case], deadline: Deadline) {
     let (vpcs, mut addresses) = (&reaper.settings.vpcs, BTreeMap::<_, Vec<_>>::new());
-    for node in cases.iter().map(|case| &case.node).filter(|node| node.is_ready() && !vpcs.is_empty()) {
+    let ready = || cases.iter().filter(|case| case.node.is_ready() && !vpcs.is_empty());
+    for node in ready().map(|case| &case.node).filter(|node| node.identity != Identity::Foreign) {
         for region in node.regions.iter().cloned().chain(reaper.cloud.home().filter(|_| node.regions.is_empty())) {
             addresses.entry(region).or_default().extend(&node.addresses);
         }
     }
+    // For each Node, the VPCs that its machine could be in.
+    let mut candidates = BTreeMap::<_, Vec<_>>::new();
     for (region, addresses) in &addresses {
-        match reaper.cloud.holders(region, vpcs, addresses, deadline).await {
-            Ok(holders) if holders.is_empty() => {}
-            Ok(_) => return checks.add("vpc", Status::Pass, "A Ready Node's address is in REAPER_VPC."),
+        match reaper.cloud.holders(region, &[], addresses, deadline).await {
+            Ok(holders) => holders.into_iter().for_each(|it| candidates.entry(it.address).or_default().extend(it.vpc)),
             Err(failure) => return checks.add("vpc", Status::Fail, failure),
         }
     }
-    if !addresses.is_empty() {
-        let detail = "No Ready Node's address is in REAPER_VPC. List the VPCs that the Nodes run in.";
-        checks.add("vpc", Status::Warn, detail);
+    let named = ready().filter_map(|case| case.live()?.vpc.clone()).map(|vpc| vec![vpc]);
+    let (listed, unlisted): (Vec<_>, Vec<_>) =
+        candidates.into_values().chain(named).partition(|theirs| theirs.iter().any(|vpc| vpcs.contains(vpc)));
+    let unlisted = Vec::from_iter(unlisted.into_iter().flatten().collect::<BTreeSet<_>>()).join(", ");
+    if listed.is_empty() && !addresses.is_empty() {
+        checks.add(
+            "vpc",
+            Status::Warn,
+            "No Ready Node's address is in REAPER_VPC. List the VPCs that the Nodes run in.",
+        );
+    } else if !unlisted.is_empty() {
+        checks.add("vpc", Status::Warn, format!("Ready Nodes also run in {unlisted}. Add that to REAPER_VPC."));
+    } else if !listed.is_empty() {
+        checks.add("vpc", Status::Pass, "The Ready Nodes that EC2 lists are in REAPER_VPC.");
     }
 }

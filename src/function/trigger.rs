@@ -1,11 +1,9 @@
 //! What a payload asks for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use aws_lambda_events::eventbridge::EventBridgeEvent;
-use aws_lambda_events::sqs::SqsEvent;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::decide::Stopped;
 use crate::failure::{Failure, Kind};
@@ -32,7 +30,33 @@ pub enum Trigger {
     Identify,
 }
 
-#[derive(Deserialize, Serialize)]
+/// A JSON object whose values are not yet parsed. As a tree, 2 MiB of small objects would take 200 MiB.
+struct Fields<'a>(BTreeMap<String, &'a RawValue>);
+
+impl<'a> Fields<'a> {
+    fn of(json: &'a str) -> Result<Self, String> {
+        let whole: &RawValue = serde_json::from_str(json)
+            .map_err(|error| format!("is not JSON (line {}, column {})", error.line(), error.column()))?;
+        serde_json::from_str(whole.get()).map(Self).map_err(|_| "is not a JSON object".into())
+    }
+
+    fn get<T: Deserialize<'a>>(&self, name: &str) -> Option<T> {
+        serde_json::from_str(self.0.get(name)?.get()).ok()
+    }
+
+    fn text(&self, name: &str) -> String {
+        self.get::<String>(name).unwrap_or_default().trim().into()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SqsMessage {
+    event_source: Option<String>,
+    body: Option<String>,
+}
+
+#[derive(Deserialize)]
 struct StateChange {
     #[serde(rename = "instance-id")]
     instance_id: String,
@@ -52,22 +76,25 @@ impl Trigger {
 
 fn read(payload: &[u8], states: &[&str]) -> Result<Trigger, String> {
     let run = |scope| Ok(Trigger::Run { scope, note: None });
-    let value = json(payload)?;
-    let fields = value.as_object().ok_or("is not a JSON object")?;
-    let text = |name| fields.get(name).and_then(Value::as_str).map(str::trim).unwrap_or_default();
+    if payload.len() > PAYLOAD_LIMIT {
+        return Err(format!("is larger than {} MiB", PAYLOAD_LIMIT >> 20));
+    }
+    let json = decode(payload).ok_or("is not UTF-8 text")?;
+    let fields = Fields::of(&json)?;
+    let (size, has) = (fields.0.len(), |name| fields.0.contains_key(name));
     // Scheduler's `detail` is the string "{}", so a sweep is told by its envelope alone.
-    match (text("source"), text("detail-type"), text("action").to_ascii_lowercase().as_str()) {
-        _ if fields.is_empty() => run(Scope::Sweep),
+    match (&*fields.text("source"), &*fields.text("detail-type"), &*fields.text("action").to_ascii_lowercase()) {
+        _ if size == 0 => run(Scope::Sweep),
         ("aws.events" | "aws.scheduler", "Scheduled Event", "") => run(Scope::Sweep),
         // Anything beside the action could be an option that we would silently ignore.
-        (_, _, "sweep") if fields.len() == 1 => run(Scope::Sweep),
-        (_, _, "doctor") if fields.len() == 1 => Ok(Trigger::Doctor),
-        (_, _, "doctor") if fields.len() == 2 && fields.contains_key("audience") => {
-            Ok(Trigger::KeylessTrial(audience(text("audience")).ok_or("has an audience that is not valid")?))
+        (_, _, "sweep") if size == 1 => run(Scope::Sweep),
+        (_, _, "doctor") if size == 1 => Ok(Trigger::Doctor),
+        (_, _, "doctor") if size == 2 && has("audience") => {
+            Ok(Trigger::KeylessTrial(audience(&fields.text("audience")).ok_or("has an audience that is not valid")?))
         }
-        (_, _, "identify") if fields.len() == 1 => Ok(Trigger::Identify),
-        _ if fields.contains_key("Records") => batch(value, states),
-        _ => changed_instance(value, states)?.map_or_else(|| Ok(ignored(states)), |id| run(Scope::Event(id))),
+        (_, _, "identify") if size == 1 => Ok(Trigger::Identify),
+        _ if has("Records") => batch(&fields, states),
+        _ => changed_instance(&fields, states)?.map_or_else(|| Ok(ignored(states)), |id| run(Scope::Event(id))),
     }
 }
 
@@ -76,57 +103,38 @@ fn ignored(states: &[&str]) -> Trigger {
     Trigger::Run { scope: Scope::Nothing, note: Some(note) }
 }
 
-fn json(payload: &[u8]) -> Result<Value, String> {
-    if payload.len() > PAYLOAD_LIMIT {
-        return Err(format!("is larger than {} MiB", PAYLOAD_LIMIT >> 20));
-    }
-    let text = decode(payload).ok_or("is not UTF-8 text")?;
-    serde_json::from_str(&text)
-        .map_err(|error| format!("is not JSON (line {}, column {})", error.line(), error.column()))
-}
-
 /// `None` for a change to any other state.
-fn changed_instance(mut event: Value, states: &[&str]) -> Result<Option<InstanceId>, String> {
-    if event["source"] != "aws.ec2" || event["detail-type"] != STATE_CHANGE {
+fn changed_instance(event: &Fields, states: &[&str]) -> Result<Option<InstanceId>, String> {
+    if event.text("source") != "aws.ec2" || event.text("detail-type") != STATE_CHANGE {
         return Err("is not an event that this function takes".into());
     }
-    // The rest of the envelope decides nothing, so its form cannot be wrong.
-    if let Some(fields) = event.as_object_mut() {
-        fields.retain(|name, _| matches!(name.as_str(), "source" | "detail-type" | "detail"));
-    }
-    let event: EventBridgeEvent<StateChange> =
-        serde_json::from_value(event).map_err(|_| "lacks detail.instance-id or detail.state")?;
-    let id = InstanceId::parse(event.detail.instance_id.trim())
+    let detail: StateChange = event.get("detail").ok_or("lacks detail.instance-id or detail.state")?;
+    let id = InstanceId::parse(detail.instance_id.trim())
         .ok_or("has a detail.instance-id that is not i- and 8 or 17 hex digits")?;
-    Ok(states.iter().any(|state| event.detail.state.trim().eq_ignore_ascii_case(state)).then_some(id))
+    Ok(states.iter().any(|state| detail.state.trim().eq_ignore_ascii_case(state)).then_some(id))
 }
 
 /// A bad message is dropped: sending it again cannot mend it, and the sweep covers its Node.
-fn batch(value: Value, states: &[&str]) -> Result<Trigger, String> {
+fn batch(fields: &Fields, states: &[&str]) -> Result<Trigger, String> {
     let not_sqs = "has Records that are not SQS messages";
-    let batch: SqsEvent = serde_json::from_value(value).map_err(|_| not_sqs)?;
-    if batch.records.iter().any(|message| message.event_source.as_ref().is_some_and(|source| source != "aws:sqs"))
-        || batch.records.iter().all(|message| message.body.is_none())
-    {
-        return Err(not_sqs.into());
-    }
-    let (mut ids, mut faults) = (BTreeSet::new(), Vec::new());
-    for message in batch.records {
-        match json(message.body.unwrap_or_default().as_bytes()).and_then(|event| changed_instance(event, states)) {
+    let (mut ids, mut dropped, mut first_fault, mut has_a_body) = (BTreeSet::new(), 0, None, false);
+    for record in fields.get::<Vec<&RawValue>>("Records").ok_or(not_sqs)? {
+        let message = serde_json::from_str::<SqsMessage>(record.get()).ok();
+        let message = message.filter(|it| it.event_source.as_ref().is_none_or(|source| source == "aws:sqs"));
+        let body = message.ok_or(not_sqs)?.body.inspect(|_| has_a_body = true).unwrap_or_default();
+        match Fields::of(body.trim_start_matches('\u{feff}')).and_then(|event| changed_instance(&event, states)) {
             Ok(id) => ids.extend(id),
-            Err(fault) => faults.push(fault),
+            Err(fault) => (dropped, first_fault) = (dropped + 1, first_fault.or(Some(fault))),
         }
     }
-    let note = faults
-        .first()
-        .map(|first| format!("Dropped {} of the batch; the first {first}.", count(faults.len(), "message")));
-    Ok(Trigger::Run { scope: Scope::Queue(ids), note })
+    let note = first_fault.map(|it| format!("Dropped {} of the batch; the first {it}.", count(dropped, "message")));
+    has_a_body.then_some(Trigger::Run { scope: Scope::Queue(ids), note }).ok_or_else(|| not_sqs.into())
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::fixtures::seeded;

@@ -28,6 +28,7 @@ pub struct Api {
     failed_load: OnceCell<Failure>,
     may_reload: Cell<bool>,
     unreachable: Cell<bool>,
+    was_forbidden: Cell<bool>,
     failover: Failover,
     pub(super) throttle: Throttle,
 }
@@ -40,6 +41,7 @@ impl Api {
             failed_load: OnceCell::new(),
             may_reload: Cell::new(true),
             unreachable: Cell::new(false),
+            was_forbidden: Cell::new(false),
             failover: Failover::default(),
             throttle: Throttle::default(),
         }
@@ -48,8 +50,8 @@ impl Api {
     pub fn begin_run(&self) {
         self.may_reload.set(true);
         self.failover.begin_run();
-        // The server may have moved, and the stored kubeconfig with it.
-        if self.unreachable.take()
+        // The stored kubeconfig may have been mended since: a new address, or a credential with the right.
+        if (self.unreachable.take() | self.was_forbidden.take())
             && let Ok(mut connection) = self.connection.try_lock()
         {
             *connection = None;
@@ -120,6 +122,7 @@ impl Api {
                 error.recourse = Recourse::Transient
             }
             Kind::KubernetesUnreachable => self.drop_pool(&connection)?,
+            Kind::KubernetesForbidden => self.was_forbidden.set(self.loader.venue == Venue::Lambda),
             _ => {}
         }
         Err(error)

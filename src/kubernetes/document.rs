@@ -11,6 +11,8 @@ use crate::failure::Failure;
 use crate::text::decode;
 
 pub const SIZE_LIMIT: usize = 4 << 20;
+/// Enough for about 2,000 clusters with their users and contexts.
+const MOST_VALUES: usize = 120_000;
 const SWITCHES: [&str; 3] = ["insecure-skip-tls-verify", "disable-compression", "provideClusterInfo"];
 
 pub fn parse(bytes: &[u8]) -> Result<Kubeconfig, Failure> {
@@ -26,7 +28,9 @@ pub fn parse(bytes: &[u8]) -> Result<Kubeconfig, Failure> {
         let fix = "Check it with `kubectl config view`; if it was pasted, its line breaks may be lost";
         invalid(&format!("is not valid YAML or JSON of kind Config{place}"), fix)
     };
-    let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
+    // Aliases could otherwise blow a small secret up beyond the function's memory.
+    let budget = serde_saphyr::budget! { max_nodes: (text.len() / 2).clamp(1000, MOST_VALUES) };
+    let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, budget: budget };
     let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options)
         .map_err(|error| unreadable(error.location().map(|at| at.line())))?;
     let merge = |merged: Kubeconfig, document| merged.merge(as_kubectl_reads(document)?).ok();

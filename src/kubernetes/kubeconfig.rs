@@ -1,5 +1,6 @@
 //! Picking a context, and checking the entries that it uses. No error here may quote any part of one.
 
+use hyper_util::client::proxy::matcher::Matcher;
 use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
 use url::Url;
@@ -8,7 +9,7 @@ use super::document::without_whitespace;
 use super::exec_plugin::{EksCluster, eks_cluster, is_installed};
 use super::usable::{REMAKE, Venue, invalid};
 use crate::failure::Failure;
-use crate::settings::api::is_usable_server;
+use crate::settings::api::{is_loopback, is_usable_server};
 
 /// A kubeconfig with one context picked and checked.
 pub struct Chosen {
@@ -73,6 +74,12 @@ fn check_cluster(cluster: &mut Cluster, venue: Venue) -> Result<(), Failure> {
         return Err(invalid("has no usable server address", "Set `server` to https://HOST:PORT, with no user name"));
     }
     cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().map(without_whitespace);
+    // kube would then verify nothing, and whoever wrote the authority expects it to count.
+    let has_an_authority = cluster.certificate_authority.is_some() || cluster.certificate_authority_data.is_some();
+    if has_an_authority && cluster.insecure_skip_tls_verify == Some(true) {
+        let cause = "has both a certificate authority and insecure-skip-tls-verify";
+        return Err(invalid(cause, "Remove insecure-skip-tls-verify, so that the server is verified"));
+    }
     match (&cluster.certificate_authority, &cluster.certificate_authority_data) {
         (Some(_), None) if venue == Venue::Lambda => Err(file_reference("certificate-authority")),
         _ => Ok(()),
@@ -113,6 +120,16 @@ fn check_user(user: &mut AuthInfo, venue: Venue) -> Result<Option<EksCluster>, F
     Ok(Some(eks))
 }
 
+/// `is_asked_for` says that the kubeconfig itself names one, as for a tunnel whose far end is the server's loopback.
+fn uses_a_proxy(server: &http::Uri, is_asked_for: bool, proxies: &Matcher) -> bool {
+    match Url::parse(&server.to_string()).is_ok_and(|url| is_loopback(&url)) {
+        // A proxy would read our token in plain HTTP.
+        true => is_asked_for && server.scheme_str() == Some("https"),
+        // kube tests NO_PROXY against the proxy's address instead of the server's.
+        false => is_asked_for || proxies.intercept(server).is_some(),
+    }
+}
+
 impl Chosen {
     pub async fn into_config(self) -> Result<kube::Config, Failure> {
         let own_proxy = self
@@ -132,11 +149,8 @@ impl Chosen {
                     "Check `server`, `proxy-url`, HTTPS_PROXY and NO_PROXY",
                 ),
             })?;
-        // kube tests NO_PROXY against the proxy's address instead of the server's.
-        let proxies = hyper_util::client::proxy::matcher::Matcher::from_env();
-        if !own_proxy && proxies.intercept(&config.cluster_url).is_none() {
-            config.proxy_url = None;
-        }
+        config.proxy_url =
+            config.proxy_url.take().filter(|_| uses_a_proxy(&config.cluster_url, own_proxy, &Matcher::from_env()));
         // Its own retries ignore our deadline, and would send a write on a stale verdict.
         config.default_retry = false;
         config.connect_timeout = Some(std::time::Duration::from_secs(5));
@@ -151,6 +165,19 @@ mod tests {
 
     use super::super::document::{SIZE_LIMIT, parse};
     use super::*;
+
+    #[test]
+    fn no_proxy_is_matched_against_the_server_and_loopback_takes_only_a_tunnel_that_is_asked_for() {
+        let proxies = Matcher::builder().all("http://proxy.example.com").no("inside.example.com").build();
+        for (server, expected) in [
+            ("https://outside.example.com", [true, true]),
+            ("https://inside.example.com", [false, true]),
+            ("https://127.0.0.1:6443", [false, true]),
+            ("http://localhost:8001", [false, false]),
+        ] {
+            assert_eq!([false, true].map(|asked| uses_a_proxy(&server.parse().unwrap(), asked, &proxies)), expected);
+        }
+    }
     use crate::fixtures::{region, seeded};
 
     const TOKEN: &str = "hunter2hunter2";

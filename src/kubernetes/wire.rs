@@ -11,12 +11,10 @@ use k8s_openapi::api::coordination::v1::Lease as FullLease;
 use serde::Deserialize;
 
 use crate::model::{
-    Clues, Distribution, Identity, Labels, Lease, MICROK8S_SERVER, Mismatch, Node, Readiness, Region, Source, Taint,
-    keys,
+    Clues, Distribution, Identity, Labels, Lease, Mismatch, Node, Readiness, Region, Source, Taint, keys,
 };
 use crate::settings::Selector;
 
-const CONTROL_PLANE_ROLES: [&str; 4] = ["control-plane", "controlplane", "master", "etcd"];
 const LONGHORN: &str = "driver.longhorn.io";
 
 #[derive(Deserialize)]
@@ -71,11 +69,14 @@ struct Condition {
 }
 
 impl Condition {
-    /// Kubernetes takes later dates than jiff, and one such Node must not spoil the list.
     fn since(&self) -> Option<Timestamp> {
-        let time = self.last_transition_time.as_ref().or(self.last_heartbeat_time.as_ref())?;
-        Some(time.parse().unwrap_or(Timestamp::MAX))
+        self.last_transition_time.as_deref().or(self.last_heartbeat_time.as_deref()).map(time)
     }
+}
+
+/// Kubernetes takes later dates than jiff, and one such Node must not spoil the list.
+fn time(text: &str) -> Timestamp {
+    text.parse().unwrap_or(Timestamp::MAX)
 }
 
 #[derive(Default, Deserialize)]
@@ -118,9 +119,6 @@ impl NodeReader {
 
     pub fn read(&self, WireNode { metadata, spec, status }: WireNode) -> Node {
         let (labels, annotations) = (&metadata.labels, &metadata.annotations);
-        let skipped = [labels, annotations]
-            .iter()
-            .any(|map| map.get(keys::SKIP).is_some_and(|value| value.trim().eq_ignore_ascii_case("true")));
         let system_uuid = status.node_info.system_uuid;
         let host_names: Vec<_> = status.addresses.iter().map(|address| address.address.clone()).collect();
         let clues = Clues {
@@ -134,13 +132,9 @@ impl NodeReader {
         let (identity, regions) = Identity::of(&clues, self.adopt, self.home.as_ref());
         let keeps_labels = self.keeps_all_labels || identity.source() != Some(Source::ProviderId);
         let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
-        let is_role = |label: &String| {
-            label.strip_prefix("node-role.kubernetes.io/").is_some_and(|role| CONTROL_PLANE_ROLES.contains(&role))
-        };
-        let control_plane = labels.keys().any(is_role) || labels.contains_key(MICROK8S_SERVER);
         let volumes = || status.volumes_attached.iter().map(|volume| &volume.name).chain(&status.volumes_in_use);
         Node {
-            in_scope: !skipped && self.selector.matches(labels),
+            in_scope: !clues.is_skipped() && self.selector.matches(labels),
             hinted_instance: identity.instance().is_none().then(|| Identity::hint(&clues)).flatten(),
             identity,
             has_provider_id: !spec.provider_id.is_empty(),
@@ -150,7 +144,7 @@ impl NodeReader {
                 .get(keys::MISMATCH)
                 .map(|mark| if mark == "terminated" { Mismatch::Terminated } else { Mismatch::Absent }),
             annotated: keys::OUR_ANNOTATIONS.iter().any(|key| annotations.contains_key(*key)),
-            control_plane,
+            control_plane: clues.is_a_server(),
             distribution: Distribution::of(&status.node_info.kubelet_version, &status.node_info.os_image, labels),
             has_longhorn: annotations
                 .get(keys::CSI_NODE_IDS)
@@ -163,6 +157,7 @@ impl NodeReader {
                 _ => Readiness::Unknown,
             },
             since: ready.and_then(Condition::since).unwrap_or(metadata.creation_timestamp),
+            posted: ready.and_then(|condition| condition.last_heartbeat_time.as_deref()).map(time),
             volumes_attached: status.volumes_attached.len(),
             uses_ceph: volumes().any(|volume| driver_of(volume).ends_with(".csi.ceph.com")),
             addresses: internal_ips(&status.addresses),

@@ -56,7 +56,7 @@ struct Owner {
 
 impl Metadata {
     fn object(self) -> Object {
-        Object { namespace: self.namespace, name: self.name, uid: self.uid }
+        Object { namespace: self.namespace.into(), name: self.name.into(), uid: self.uid.into() }
     }
 }
 
@@ -164,7 +164,7 @@ pub async fn claim(api: &Api, object: &Object, deadline: Deadline) -> Result<Opt
 
 /// It holds only for the object as it was judged.
 fn delete_call<K: Resource<DynamicType = ()>>(object: &Object, resource_version: &str, params: DeleteParams) -> Call {
-    let judged = Preconditions { uid: Some(object.uid.clone()), resource_version: Some(resource_version.into()) };
+    let judged = Preconditions { uid: Some(object.uid.to_string()), resource_version: Some(resource_version.into()) };
     let (purpose, params) = (format!("delete the {} {object}", K::kind(&())), params.preconditions(judged));
     Call::about(&object.name, purpose, |name| collection::<K>(Some(&object.namespace)).delete(name, &params))
         .sent_once()

@@ -75,7 +75,7 @@ impl Change {
             Self::Release => node.has_our_taint(),
             Self::Delete => node.deleting_since.is_some(),
             Self::Restore => !node.has_our_taint(),
-            Self::Mark(_) => node.mismatch.is_some(),
+            Self::Mark(mark) => node.mismatch == Some(*mark),
             Self::Unmark => node.mismatch.is_none(),
             Self::Adopt(instance) => {
                 node.identity.source() == Some(Source::Annotation) && node.identity.instance() == Some(instance)

@@ -3,16 +3,22 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
+use super::distribution::MICROK8S_SERVER;
 use super::{Region, keys};
 
-const PLACE_LABELS: [&str; 6] = [
-    keys::REGION,
-    keys::ZONE,
-    "topology.ebs.csi.aws.com/zone",
-    "topology.efs.csi.aws.com/zone",
-    "failure-domain.beta.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
-];
+/// Only AWS's storage drivers set these.
+const DRIVER_ZONE_LABELS: [&str; 2] = ["topology.ebs.csi.aws.com/zone", "topology.efs.csi.aws.com/zone"];
+/// People set these too, to names of their own such as `on-prem-1`.
+const PLACE_LABELS: [&str; 4] =
+    [keys::REGION, keys::ZONE, "failure-domain.beta.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone"];
+const SERVER_ROLES: [&str; 4] = ["control-plane", "controlplane", "master", "etcd"];
+/// MicroK8s's, and Typhoon's new and old.
+const SERVER_LABELS: [&str; 3] = [MICROK8S_SERVER, "node.kubernetes.io/controller", "node.kubernetes.io/master"];
+
+/// Whether this value of our `skip` key spares its Node or instance. Whoever typed `yes` meant it to.
+pub fn is_a_skip(value: &str) -> bool {
+    !value.trim().eq_ignore_ascii_case("false")
+}
 
 pub struct Clues<'a> {
     pub name: &'a str,
@@ -25,8 +31,21 @@ pub struct Clues<'a> {
 }
 
 impl Clues<'_> {
-    pub(super) fn labelled_regions(&self) -> impl Iterator<Item = Region> {
-        PLACE_LABELS.iter().filter_map(|key| Region::of_zone(&self.labels.get(*key)?.to_ascii_lowercase()))
+    pub fn is_skipped(&self) -> bool {
+        [self.labels, self.annotations].iter().any(|map| map.get(keys::SKIP).is_some_and(|value| is_a_skip(value)))
+    }
+
+    pub fn is_a_server(&self) -> bool {
+        self.labels.keys().any(|key| match key.strip_prefix("node-role.kubernetes.io/") {
+            Some(role) => SERVER_ROLES.contains(&role),
+            None => SERVER_LABELS.contains(&key.as_str()),
+        })
+    }
+
+    pub(super) fn labelled_regions(&self, home: Option<&Region>) -> impl Iterator<Item = Region> {
+        let region = |key: &&str| Region::of_zone(&self.labels.get(*key)?.to_ascii_lowercase());
+        let labelled = PLACE_LABELS.iter().filter_map(region).filter(move |it| it.is_known() || Some(it) == home);
+        labelled.chain(DRIVER_ZONE_LABELS.iter().filter_map(region))
     }
 
     pub(super) fn named_regions(&self) -> impl Iterator<Item = Region> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-pub const MICROK8S_SERVER: &str = "node.kubernetes.io/microk8s-controlplane";
+pub(super) const MICROK8S_SERVER: &str = "node.kubernetes.io/microk8s-controlplane";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Distribution {

@@ -137,7 +137,7 @@ fn is_meant_for_ec2(provider_id: &str) -> bool {
 }
 
 fn likely_regions(zone: Option<Region>, clues: &Clues, home: Option<&Region>) -> Vec<Region> {
-    let mut regions: Vec<_> = zone.into_iter().chain(clues.labelled_regions()).collect();
+    let mut regions: Vec<_> = zone.into_iter().chain(clues.labelled_regions(home)).collect();
     let only_names = regions.is_empty();
     regions.extend(clues.named_regions());
     // A VPC's DHCP options can hand out another region's domain, so a name does not rule out our own.
@@ -234,6 +234,10 @@ mod tests {
         for key in [keys::ZONE, "topology.ebs.csi.aws.com/zone", "failure-domain.beta.kubernetes.io/zone"] {
             assert_eq!(regions("n", "aws:////", &[(key, "eu-west-1b")]), "eu-west-1");
         }
+        for zone in ["on-prem-1", "us-dc-1a", "us-east-9a", "cn-rack-1"] {
+            assert_eq!(regions("n", "aws:///eu-west-1a/", &[(keys::ZONE, zone)]), "eu-west-1", "{zone}");
+        }
+        assert_eq!(regions("n", "aws:////", &[("topology.ebs.csi.aws.com/zone", "eu-east-9a")]), "eu-east-9");
         let host = "ip-10-0-0-1.eu-west-1.compute.internal";
         assert_eq!(regions(host, "aws:////", &[]), "eu-west-1 us-east-1");
         assert_eq!(regions("n", "aws:////", &[("kubernetes.io/hostname", host)]), "eu-west-1 us-east-1");

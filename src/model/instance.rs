@@ -1,12 +1,12 @@
 //! EC2 instances, and what EC2 has said about them.
 
 use std::fmt;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Region;
+use super::{Account, Region};
 use crate::failure::Failure;
 
 /// `i-` and 8 or 17 hex digits. EC2 reads `*` and `?` as wildcards, so nothing else is sent.
@@ -41,6 +41,11 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// The same id, to be asked about in a region that it could also be in.
+    pub fn in_region(&self, region: Region) -> Self {
+        Self { zone: self.zone.clone().filter(|_| self.region == region), region, id: self.id.clone() }
+    }
+
     /// The AWS CLI command that ends it without waiting for its system.
     pub fn force_termination(&self) -> String {
         format!(
@@ -54,7 +59,7 @@ impl Instance {
 #[strum(serialize_all = "lowercase")]
 pub enum Evidence {
     /// A complete, well-formed answer lists the instance as `terminated`.
-    Terminated,
+    Terminated(Termination),
     /// Listed in any other state.
     Alive(Box<Details>),
     /// Every page of a complete, well-formed answer lacks it.
@@ -63,10 +68,20 @@ pub enum Evidence {
     Unknown(Failure),
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Termination {
+    /// When it was asked for, which can be minutes before the machine was off. EC2 does not always say.
+    pub requested: Option<Timestamp>,
+}
+
 impl Evidence {
+    pub fn is_terminated(&self) -> bool {
+        matches!(self, Self::Terminated(_))
+    }
+
     /// EC2 answered, and knows no live machine by this id.
     pub fn disowns(&self) -> bool {
-        matches!(self, Self::Terminated | Self::Absent)
+        matches!(self, Self::Terminated(_) | Self::Absent)
     }
 
     /// EC2 answered, and the instance is neither running nor on its way up.
@@ -155,6 +170,7 @@ pub struct Details {
     pub address: Option<Ipv4Addr>,
     pub ipv6_addresses: Vec<Ipv6Addr>,
     pub vpc: Option<String>,
+    pub account: Option<Account>,
     /// The earliest time at which it is known to have existed.
     pub launched: Option<Timestamp>,
     /// Its latest start.
@@ -162,4 +178,11 @@ pub struct Details {
     pub instance_type: Option<String>,
     /// Its Auto Scaling group.
     pub group: Option<String>,
+}
+
+impl Details {
+    /// Those that a Node on it could report.
+    pub fn all_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.address.map(IpAddr::from).into_iter().chain(self.ipv6_addresses.iter().copied().map(IpAddr::from))
+    }
 }

@@ -1,7 +1,7 @@
 //! A Node's labels, kept only so far as to tell whether it has a given one. As text, those of 5,000 Nodes would not fit.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::LazyLock;
 
 /// Its key is secret to the process, so that nobody can make two labels collide.
@@ -14,8 +14,13 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(key: &str, value: &str) -> Self {
+    pub fn of(key: &str, value: impl Hash) -> Self {
         Self { key: HASHER.hash_one(key) as u32, label: HASHER.hash_one((key, value)) }
+    }
+
+    /// The same for all labels with one key.
+    pub fn key(self) -> u32 {
+        self.key
     }
 }
 

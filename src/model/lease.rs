@@ -4,12 +4,23 @@ use jiff::Timestamp;
 
 use super::Seen;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Its times are on the kubelet's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lease {
     /// The API server itself says that there is none.
     Missing,
-    /// The time is on the kubelet's clock.
     Renewed(Timestamp),
+    /// There is none, or it is behind, so the Ready condition's `lastHeartbeatTime` stands in for it.
+    Posted(Timestamp),
+}
+
+impl Lease {
+    pub fn time(self) -> Option<Timestamp> {
+        match self {
+            Self::Missing => None,
+            Self::Renewed(at) | Self::Posted(at) => Some(at),
+        }
+    }
 }
 
 /// What our readings of one Lease show, on our own clock.
@@ -27,7 +38,7 @@ impl Pulse {
         match earlier {
             Some(earlier) if earlier.latest.fact == latest.fact => Self { latest, ..earlier },
             _ => {
-                let renewed = earlier.filter(|earlier| earlier.latest.fact < latest.fact);
+                let renewed = earlier.filter(|earlier| earlier.latest.fact.time() < latest.fact.time());
                 Self {
                     steady_since: latest.answered,
                     renewed_after: renewed.map(|earlier| earlier.latest.asked),

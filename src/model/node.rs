@@ -1,11 +1,11 @@
 //! A Node, reduced to what a verdict needs.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Details, Distribution, Fingerprint, Identity, Instance, InstanceId, Labels, Pin, Region, keys};
+use super::{Details, Distribution, Fingerprint, Identity, Instance, InstanceId, Labels, Lease, Pin, Region, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -34,6 +34,8 @@ pub struct Node {
     pub ready: Readiness,
     /// The Ready condition's last transition; with no such condition, the creation.
     pub since: Timestamp,
+    /// The Ready condition's `lastHeartbeatTime`.
+    pub posted: Option<Timestamp>,
     pub taints: Vec<Taint>,
     pub volumes_attached: usize,
     pub uses_ceph: bool,
@@ -117,6 +119,30 @@ impl Node {
 
     pub fn is_named_after(&self, live: &Details) -> bool {
         self.id_in_name().as_ref() == Some(&live.instance.id)
+    }
+
+    /// A kubelet that posts its status is alive, whatever has become of its Lease.
+    pub fn heartbeat(&self, lease: Lease) -> Lease {
+        let counts = self.ready != Readiness::Unknown || lease == Lease::Missing;
+        self.posted.filter(|posted| counts && Some(*posted) > lease.time()).map_or(lease, Lease::Posted)
+    }
+
+    /// Its IPv4 InternalIPs, and the address that its host name spells.
+    pub fn ipv4_addresses(&self) -> Vec<Ipv4Addr> {
+        let spelled = self.spelled_address.filter(|address| !self.addresses.contains(address));
+        self.addresses.iter().copied().chain(spelled).collect()
+    }
+
+    pub fn all_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let ipv6 = self.ipv6_addresses.iter().copied().map(IpAddr::from);
+        self.ipv4_addresses().into_iter().map(IpAddr::from).chain(ipv6)
+    }
+
+    /// It stands for a service, and no machine is behind it.
+    pub fn is_virtual(&self) -> bool {
+        self.system_uuid.is_empty()
+            || self.taints.iter().any(|taint| taint.key == "virtual-kubelet.io/provider")
+            || self.labels.contains(Fingerprint::of("type", "virtual-kubelet"))
     }
 
     pub fn has_an_address(&self) -> bool {

@@ -35,7 +35,19 @@ static OTHER_PARTITIONS: [Partition; 7] = [
     partition("aws-iso-f", "us-isof", "csp.hci.ic.gov", "api.aws.hci.ic.gov"),
 ];
 
+/// As of December 2026. Only a label that anyone can set is held to this list, so a newer region still works.
+const KNOWN: &str = "af-south-1 ap-east-1 ap-east-2 ap-northeast-1 ap-northeast-2 ap-northeast-3 ap-south-1 ap-south-2 \
+    ap-southeast-1 ap-southeast-2 ap-southeast-3 ap-southeast-4 ap-southeast-5 ap-southeast-6 ap-southeast-7 \
+    ca-central-1 ca-west-1 eu-central-1 eu-central-2 eu-north-1 eu-south-1 eu-south-2 eu-west-1 eu-west-2 eu-west-3 \
+    il-central-1 me-central-1 me-south-1 me-west-1 mx-central-1 sa-east-1 sa-west-1 us-east-1 us-east-2 us-west-1 \
+    us-west-2 cn-north-1 cn-northwest-1 us-gov-east-1 us-gov-west-1";
+
 impl Region {
+    /// The other partitions have prefixes that nobody would type by chance.
+    pub fn is_known(&self) -> bool {
+        KNOWN.split(' ').any(|name| name == self.0) || self.partition().region_prefix.len() > 2
+    }
+
     /// Accepts `PREFIX-word-NUMBER`, where the prefix is two letters or that of a partition.
     pub fn parse(name: &str) -> Option<Self> {
         let letters = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_lowercase());

@@ -7,8 +7,8 @@ pub trait Weight {
 }
 
 /// With its header, and the allocator's.
-fn texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> usize {
-    texts.into_iter().map(|text| text.len() + 48).sum()
+fn texts(texts: impl IntoIterator<Item = impl AsRef<str>>) -> usize {
+    texts.into_iter().map(|text| text.as_ref().len() + 48).sum()
 }
 
 impl Weight for Object {

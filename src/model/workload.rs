@@ -1,13 +1,14 @@
 //! What lives on a Node: pods, local volumes and their claims. Nothing else of their specs is kept.
 
 use std::fmt;
+use std::sync::Arc;
 
-/// A namespaced object.
+/// A namespaced object. Its copies share their text, since a run may hold 30,000 claims several times over.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Object {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+    pub uid: Arc<str>,
 }
 
 impl fmt::Display for Object {

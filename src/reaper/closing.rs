@@ -14,9 +14,10 @@ use crate::model::{Change, Object};
 use crate::report::{Case, follow_ups, is_overdue, is_stranded};
 use crate::text::count;
 
-pub fn close(task: Task, known: &Known, ledger: &Ledger, policy: &Policy, now: Timestamp) -> Case {
+pub fn close(task: Task, known: &Known, ledger: &mut Ledger, policy: &Policy, now: Timestamp) -> Case {
     let (name, brief, dossier) = (&task.name, &task.brief, known.dossier(&task.name));
-    let (deletion, doubts, applied) = (ledger.deletion(name), ledger.unconfirmed(dossier), ledger.changes(name));
+    let entries = ledger.take(name);
+    let (deletion, doubts, applied) = (entries.deletion.as_ref(), ledger.unconfirmed(dossier), entries.changes());
     // Its name may already be another Node's.
     let succeeded = deletion.map(|warrant| &warrant.node).filter(|deleted| deleted.uid != dossier.node.fact.uid);
     let node = succeeded.unwrap_or(&dossier.node.fact).clone();
@@ -138,5 +139,5 @@ pub fn closed(
 ) -> Case {
     let mut task = Task::new(name, brief);
     task.rest(verdict);
-    close(task, known, &Ledger::new(tokio::sync::mpsc::unbounded_channel().0, &|_, _| ()), policy, now)
+    close(task, known, &mut Ledger::new(tokio::sync::mpsc::unbounded_channel().0, &|_, _| ()), policy, now)
 }

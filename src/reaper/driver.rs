@@ -20,9 +20,10 @@ use super::fetch::{Sources, Stopwatch, batches};
 use super::landing::{kept_changing, land};
 use super::ledger::Ledger;
 use super::ports::{Cloud, Cluster, Written};
+use super::request::WaitHook;
 use super::task::Task;
-use crate::decide::{Answer, Fate, Known, Need, Policy, Question, Step, Terms, Verdict, Warrant};
-use crate::decide::{next, unanswered, undecided, urgency};
+use crate::decide::{Again, Answer, Fate, Known, Need, Policy, Question, Step, Terms, Verdict, Warrant};
+use crate::decide::{evidence_of, next, unanswered, undecided, urgency};
 use crate::failure::Failure;
 use crate::model::{Change, Seen, later};
 
@@ -38,6 +39,7 @@ pub struct Driver<'a, K, E> {
     pub ledger: Ledger<'a>,
     pub crowd: Crowd,
     pub flow: Flow<'a>,
+    pub on_waiting: WaitHook<'a>,
 }
 
 /// Where each task is, by its number, when it is not at rest or on the agenda.
@@ -129,18 +131,22 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
     fn step(&mut self, task: usize) -> Option<Step> {
         let Task { name, brief, .. } = &self.tasks[task];
         self.ledger.settle(name, &mut self.known);
-        let is_over = self.known.dossier(name).gone || self.ledger.deletion(name).is_some();
+        let is_over = self.known.dossier(name).gone || self.ledger.has_deleted(name);
         (!is_over).then(|| next(name, brief, &self.known, self.policy, self.now()))
     }
 
     fn advance(&mut self, task: usize) {
         match self.step(task) {
-            None => {}
+            None => self.tasks[task].finish(),
             Some(Step::Rest(_)) if self.may_seek_survivors(task) => {
                 self.read(task, [Question::Survivors(self.tasks[task].name.clone())].into());
             }
             Some(Step::Rest(verdict)) => {
                 self.agenda.look_again(task, verdict.again, self.now());
+                if let Again::Soon(_) = verdict.again {
+                    let node = &self.known.dossier(&self.tasks[task].name).node.fact;
+                    (self.on_waiting)(node, evidence_of(&self.known, node));
+                }
                 self.tasks[task].rest(verdict);
             }
             Some(Step::Unreadable(failure)) => self.give_up(task, failure),
@@ -220,6 +226,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
         }
         let (sources, parts) = (self.sources, warrant.parts());
         parts.iter().for_each(|part| self.ledger.sending(part));
+        self.known.sending(&warrant.change, self.now());
         self.call_for_one_node(async move {
             let written = join_all(parts.iter().map(|part| sources.carry_out(part))).await;
             Landing::Write(task, parts.into_iter().zip(written).collect())

@@ -7,9 +7,9 @@ use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
 use super::ports::{Cloud, Cluster, Freshness, Written};
-use crate::decide::{Answer, LIST_TIME, Question, Warrant};
+use crate::decide::{Answer, IfAllowed, LIST_TIME, Question, Warrant};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Details, Instance, Region, Seen};
+use crate::model::{Change, Instance, Region, Seen};
 use crate::net::Deadline;
 use crate::text::span;
 
@@ -20,7 +20,6 @@ pub struct Sources<'a, K, E> {
     pub cluster: &'a K,
     pub cloud: &'a E,
     pub clock: &'a dyn Fn() -> Timestamp,
-    pub vpcs: &'a [String],
     /// Nothing is begun after this, so that what is under way can end by the `deadline`.
     pub stop: Deadline,
     pub deadline: Deadline,
@@ -30,7 +29,7 @@ pub struct Sources<'a, K, E> {
 pub fn region_of(question: &Question) -> Option<&Region> {
     match question {
         Question::Instance(instance) => Some(&instance.region),
-        Question::Address(region, _) => Some(region),
+        Question::Address(region, _) | Question::Subnets(region, _) | Question::Interfaces(region, _) => Some(region),
         _ => None,
     }
 }
@@ -48,34 +47,52 @@ impl<K: Cluster, E: Cloud> Sources<'_, K, E> {
 
     /// Answers every question of one batch.
     pub async fn answer(&self, batch: &[Question]) -> Vec<Seen<Answer>> {
-        let (mut instances, mut addresses, mut single) = (Vec::new(), Vec::new(), Vec::new());
+        let Some(region) = batch.first().and_then(region_of) else {
+            let reads = batch.iter().map(|question| self.timed(self.ask_kubernetes(question)));
+            let answers = stream::iter(reads).buffer_unordered(self.cluster.capacity());
+            return answers.filter_map(async |seen| seen.transpose()).collect().await;
+        };
+        let (answers, when) = self.timed(self.ask_ec2(region, batch)).await.split();
+        answers.into_iter().map(|answer| when.with(answer)).collect()
+    }
+
+    /// The questions are all of one kind.
+    async fn ask_ec2(&self, region: &Region, batch: &[Question]) -> Vec<Answer> {
+        // A zone that hangs must leave time to act on the zones that answered.
+        let (cloud, deadline) = (self.cloud, self.stop.halfway());
+        let (mut instances, mut held, mut vpcs, mut addresses) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for question in batch {
             match question {
                 Question::Instance(instance) => instances.push(instance.clone()),
-                Question::Address(_, address) => addresses.push(*address),
-                _ => single.push(self.timed(self.ask_kubernetes(question))),
+                Question::Address(_, address) => held.push(*address),
+                Question::Subnets(_, vpc) => vpcs.push(vpc.clone()),
+                Question::Interfaces(_, address) => addresses.push(*address),
+                _ => {}
             }
         }
-        let Some(region) = batch.first().and_then(region_of) else {
-            let answers = stream::iter(single).buffer_unordered(self.cluster.capacity());
-            return answers.filter_map(async |seen| seen.transpose()).collect().await;
-        };
-        // A zone that hangs must leave time to act on the zones that answered.
-        let deadline = self.stop.halfway();
-        if addresses.is_empty() {
-            let (found, when) = self.timed(self.cloud.look_up(&instances, deadline)).await.split();
-            return found
-                .into_iter()
-                .map(|(instance, evidence)| when.with(Answer::Instance(instance, evidence)))
-                .collect();
+        match &batch[0] {
+            Question::Address(..) => {
+                let found = cloud.holders(region, &[], &held, deadline).await.map(Some);
+                let answer = |(address, found): (_, IfAllowed<_>)| {
+                    Answer::Address(region.clone(), address, found.map(Option::unwrap_or_default))
+                };
+                shared_out(held, found, |holder| holder.address).map(answer).collect()
+            }
+            Question::Subnets(..) => {
+                let found = cloud.subnets(region, &vpcs, deadline).await;
+                let shares = shared_out(vpcs, found, |subnet| Some(subnet.vpc.clone()));
+                shares.map(|(vpc, found)| Answer::Subnets(region.clone(), vpc, found)).collect()
+            }
+            Question::Interfaces(..) => {
+                let found = cloud.interfaces(region, &addresses, deadline).await;
+                let shares = shared_out(addresses, found, |interface| Some(interface.address));
+                shares.map(|(address, found)| Answer::Interfaces(region.clone(), address, found)).collect()
+            }
+            _ => {
+                let found = cloud.look_up(&instances, deadline).await;
+                found.into_iter().map(|(instance, evidence)| Answer::Instance(instance, evidence)).collect()
+            }
         }
-        let (found, when) = self.timed(self.cloud.holders(region, self.vpcs, &addresses, deadline)).await.split();
-        let mut found = found.map(by_address);
-        let answer = |address| {
-            let holders = found.as_mut().map(|found| found.remove(&Some(address)).unwrap_or_default());
-            when.with(Answer::Address(region.clone(), address, holders.map_err(|failure| failure.clone())))
-        };
-        addresses.into_iter().map(answer).collect()
     }
 
     pub async fn carry_out(&self, warrant: &Warrant) -> Seen<Written> {
@@ -117,15 +134,28 @@ impl<K: Cluster, E: Cloud> Sources<'_, K, E> {
                     stream::iter(reads).buffer_unordered(CLAIM_READS_AT_ONCE.min(cluster.capacity())).collect().await,
                 )
             }
-            Question::Instance(_) | Question::Address(..) => return None,
+            Question::Instance(_) | Question::Address(..) | Question::Subnets(..) | Question::Interfaces(..) => {
+                return None;
+            }
         })
     }
 }
 
-fn by_address(holders: Vec<Details>) -> BTreeMap<Option<std::net::Ipv4Addr>, Vec<Details>> {
-    let mut sorted = BTreeMap::<_, Vec<_>>::new();
-    holders.into_iter().for_each(|holder| sorted.entry(holder.address).or_default().push(holder));
-    sorted
+/// Gives each key that was asked for its share of one answer.
+fn shared_out<K: Ord, T>(
+    asked: Vec<K>,
+    found: IfAllowed<Vec<T>>,
+    key: impl Fn(&T) -> Option<K>,
+) -> impl Iterator<Item = (K, IfAllowed<Vec<T>>)> {
+    let mut shares = BTreeMap::<K, Vec<T>>::new();
+    let keyed = |items: Vec<T>| items.into_iter().filter_map(|item| Some((key(&item)?, item)));
+    // Nearly every key has one item, and a Vec would make room for four.
+    let add = |(key, item)| shares.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(item);
+    let outcome = found.map(|found| found.map(|items| keyed(items).for_each(add)));
+    asked.into_iter().map(move |key| {
+        let share = outcome.clone().map(|allowed| allowed.map(|()| shares.remove(&key).unwrap_or_default()));
+        (key, share)
+    })
 }
 
 /// Keeps the slowest answer of a run, to name the hop when facts go stale faster than they come.
@@ -141,7 +171,10 @@ impl Stopwatch {
         if took > self.slowest {
             self.slowest = took;
             self.region = match &answer.fact {
-                Answer::Instance(Instance { region, .. }, _) | Answer::Address(region, ..) => Some(region.clone()),
+                Answer::Instance(Instance { region, .. }, _)
+                | Answer::Address(region, ..)
+                | Answer::Subnets(region, ..)
+                | Answer::Interfaces(region, ..) => Some(region.clone()),
                 _ => None,
             };
         }

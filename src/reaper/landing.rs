@@ -27,6 +27,9 @@ pub fn land(warrant: &Warrant, written: Seen<Written>, ledger: &mut Ledger, know
         known.tried_to_remove(name, change, removed, when.answered);
         return None;
     }
+    if !matches!(written, Written::Applied(_) | Written::AppliedElsewhere) {
+        known.not_applied(change);
+    }
     match written {
         Written::Applied(node) => {
             known.learn(when.with(Answer::Node(name.clone(), Ok(node))));

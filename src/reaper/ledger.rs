@@ -14,8 +14,27 @@ use crate::report::{Notice, left_by, log};
 
 type Entries = Vec<(Warrant, Timestamp)>;
 
+/// What is kept of the writes that were applied for one Node. Whole warrants for 15,000 Nodes would not fit.
+#[derive(Default)]
+pub struct Applied {
+    /// In order, each with its time, and for a pod with the time of the list that it was on.
+    writes: Vec<(Change, Timestamp, Option<Timestamp>)>,
+    pub deletion: Option<Warrant>,
+}
+
+impl Applied {
+    /// The pods of one list make one eviction.
+    pub fn changes(&self) -> Vec<(Change, Timestamp)> {
+        let together = self.writes.chunk_by(|(_, _, a), (_, _, b)| a.is_some() && a == b);
+        let mut changes: Vec<_> =
+            together.map(|writes| (joined(writes.iter().map(|(change, ..)| change)), writes[0].1)).collect();
+        changes.shrink_to_fit();
+        changes
+    }
+}
+
 pub struct Ledger<'a> {
-    applied: BTreeMap<String, Entries>,
+    applied: BTreeMap<String, Applied>,
     /// Sent, with no answer, and when we gave up on one.
     in_doubt: BTreeMap<String, Entries>,
     /// Deleted pods that no Event names yet. A Node's share one.
@@ -48,15 +67,20 @@ impl<'a> Ledger<'a> {
         }
         let notice = Notice::new(warrant, &warrant.change, at);
         log(warrant, true, &notice.message);
-        if !is_an_eviction(warrant) || !self.entries(name).iter().any(|(earlier, _)| is_an_eviction(earlier)) {
+        let mut earlier = self.applied.get(name).into_iter().flat_map(|applied| &applied.writes);
+        if !is_an_eviction(warrant) || !earlier.any(|(change, ..)| matches!(change, Change::Evict(_))) {
             (self.on_applied)(&warrant.node, &warrant.change);
         }
         match is_an_eviction(warrant) {
             true => self.untold.entry(name.clone()).or_default().push((warrant.clone(), at)),
             false => self.tell(notice),
         }
-        let entries = self.applied.entry(name.clone()).or_default();
-        entries.insert(entries.partition_point(|(_, earlier)| *earlier <= at), (warrant.clone(), at));
+        let Applied { writes, deletion } = self.applied.entry(name.clone()).or_default();
+        let place = writes.partition_point(|(_, earlier, _)| *earlier <= at);
+        writes.insert(place, (warrant.change.clone(), at, warrant.pods_listed));
+        if warrant.change == Change::Delete {
+            deletion.get_or_insert_with(|| warrant.clone());
+        }
     }
 
     pub fn unanswered(&mut self, warrant: &Warrant, at: Timestamp) {
@@ -112,19 +136,13 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// The pods of one list make one eviction.
-    pub fn changes(&self, name: &str) -> Vec<(Change, Timestamp)> {
-        let together =
-            self.entries(name).chunk_by(|(a, _), (b, _)| a.pods_listed.is_some() && a.pods_listed == b.pods_listed);
-        together.map(|entries| (joined(entries), entries[0].1)).collect()
+    pub fn has_deleted(&self, name: &str) -> bool {
+        self.applied.get(name).is_some_and(|applied| applied.deletion.is_some())
     }
 
-    pub fn deletion(&self, name: &str) -> Option<&Warrant> {
-        self.entries(name).iter().map(|(warrant, _)| warrant).find(|warrant| warrant.change == Change::Delete)
-    }
-
-    fn entries(&self, name: &str) -> &[(Warrant, Timestamp)] {
-        self.applied.get(name).map_or(&[], Vec::as_slice)
+    /// Hands a Node's entries over to its report.
+    pub fn take(&mut self, name: &str) -> Applied {
+        self.applied.remove(name).unwrap_or_default()
     }
 
     fn doubts(&self, name: &str) -> &[(Warrant, Timestamp)] {
@@ -133,7 +151,11 @@ impl<'a> Ledger<'a> {
 
     fn tell_of_pods(&mut self, name: &str) {
         if let Some(entries) = self.untold.remove(name) {
-            self.tell(Notice::new(&entries[0].0, &joined(&entries), entries[0].1));
+            self.tell(Notice::new(
+                &entries[0].0,
+                &joined(entries.iter().map(|(warrant, _)| &warrant.change)),
+                entries[0].1,
+            ));
         }
     }
 
@@ -151,12 +173,11 @@ fn is_the_same_write(a: &Warrant, b: &Warrant) -> bool {
     a.change == b.change || (a.change.is_preliminary() && a.change.objects() == b.change.objects())
 }
 
-fn joined(entries: &[(Warrant, Timestamp)]) -> Change {
-    match &entries[0].0.change {
-        Change::Evict(_) => {
-            Change::Evict(entries.iter().flat_map(|(warrant, _)| warrant.change.objects()).cloned().collect())
-        }
-        other => other.clone(),
+/// Several are always the pods of one eviction.
+fn joined<'a>(changes: impl Iterator<Item = &'a Change>) -> Change {
+    match &Vec::from_iter(changes)[..] {
+        [only] => (*only).clone(),
+        pods => Change::Evict(pods.iter().flat_map(|change| change.objects()).cloned().collect()),
     }
 }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::pager::Pager;
 use super::unjoined::Found;
 use crate::decide::{Known, Trace, evidence_of};
-use crate::model::{Evidence, Identity, InstanceId, Node};
+use crate::model::{Evidence, Fingerprint, Identity, InstanceId, Node};
 use crate::net::Deadline;
 use crate::report::Case;
 
@@ -22,11 +22,13 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(110);
 pub struct Memory {
     roster: Option<(BTreeSet<InstanceId>, Deadline)>,
     next_look: Option<Deadline>,
-    /// The uids that a look which is not yet complete has checked.
-    checked: BTreeSet<String>,
+    /// The machines that EC2 has listed since the look began.
+    listed: BTreeSet<Fingerprint>,
+    /// Since the look began.
+    pub has_checked_rights: bool,
     /// While the look is failing: when that starts to matter.
     patience: Option<Deadline>,
-    /// By uid: the unmarked Nodes whose instances are not running. Each sweep checks them again, Ready or not.
+    /// By uid: the Nodes whose instances are not running. Each sweep checks them again, Ready or not.
     off: BTreeMap<String, (Identity, Trace)>,
     /// By uid and systemUUID: when to ask again about an address that matched nothing.
     unmatched: BTreeMap<(String, String), Deadline>,
@@ -40,35 +42,25 @@ impl Memory {
         self.roster.as_ref().is_some_and(|(ours, life)| !life.has_passed() && ours.is_disjoint(ids))
     }
 
-    pub fn look_is_due(&self) -> bool {
-        self.next_look.is_none_or(Deadline::has_passed)
+    /// Once in a while, what was seen no longer counts.
+    pub fn renew_the_look(&mut self) {
+        if self.next_look.is_none_or(Deadline::has_passed) {
+            self.next_look = Some(Deadline::after(LOOK_INTERVAL));
+            (self.listed, self.has_checked_rights) = (BTreeSet::new(), false);
+        }
     }
 
-    pub fn has_checked(&self, node: &Node) -> bool {
-        self.checked.contains(&node.uid)
+    pub fn has_seen_listed(&self, node: &Node) -> bool {
+        self.listed.contains(&listing(node))
     }
 
     /// Returns whether a failure of the look may still be passed over.
-    pub fn note_look(&mut self, was_due: bool, cases: &[Case], was_cut_short: bool) -> bool {
+    pub fn note_look(&mut self, cases: &[Case]) -> bool {
         let ready = || cases.iter().filter(|case| case.node.is_ready());
+        self.listed.extend(ready().filter(|case| case.live().is_some()).map(|case| listing(&case.node)));
         let has_failed = ready().any(|case| case.failure.is_some());
-        if was_due && (has_failed || was_cut_short) {
-            let checked = ready().filter(|case| case.evidence.is_some() && case.failure.is_none());
-            self.checked.extend(checked.map(|case| case.node.uid.clone()));
-        } else if was_due {
-            (self.next_look, self.checked) = (Some(Deadline::after(LOOK_INTERVAL)), BTreeSet::new());
-        }
         self.patience = has_failed.then(|| self.patience.unwrap_or(Deadline::after(LOOK_INTERVAL)));
-        let may_go_on = self.patience.is_some_and(|patience| !patience.has_passed());
-        if !may_go_on && has_failed {
-            // What was checked a whole interval ago is due again.
-            self.checked.clear();
-        }
-        may_go_on
-    }
-
-    pub fn look_again(&mut self) {
-        self.next_look = None;
+        self.patience.is_some_and(|patience| !patience.has_passed())
     }
 
     pub fn trace(&self, node: &Node) -> Option<&Trace> {
@@ -89,7 +81,7 @@ impl Memory {
         let ids = nodes().filter_map(|(node, _)| Some(node.identity.instance()?.id.clone()));
         self.roster = Some((ids.collect(), roster_life));
         let mut earlier = std::mem::take(&mut self.off);
-        for (node, _) in nodes().filter(|(node, gone)| !gone && node.mismatch.is_none() && node.instance().is_some()) {
+        for (node, _) in nodes().filter(|(node, gone)| !gone && node.instance().is_some()) {
             let kept = match evidence_of(known, node) {
                 Some(Evidence::Unknown(_)) | None => earlier.remove(&node.uid),
                 Some(evidence) => evidence.is_off().then(|| (node.identity.clone(), known.trace(&node.name))),
@@ -102,6 +94,11 @@ impl Memory {
             self.unmatched.insert(machine(node), Deadline::after(age.clamp(SHORTEST_PAUSE, LOOK_INTERVAL)));
         }
     }
+}
+
+/// A takeover changes the systemUUID.
+fn listing(node: &Node) -> Fingerprint {
+    Fingerprint::of(&node.uid, (&node.system_uuid, node.identity.instance().map(|instance| &instance.id)))
 }
 
 fn machine(node: &Node) -> (String, String) {

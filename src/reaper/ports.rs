@@ -1,11 +1,13 @@
 //! What the loop needs from the world. Every call returns by its deadline.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use crate::decide::Warrant;
+use crate::decide::{IfAllowed, Warrant};
 use crate::failure::Failure;
-use crate::model::{Claim, Details, Evidence, Instance, InstanceId, Lease, Node, Object, Pod, Region, Tag, Volume};
+use crate::model::{
+    Claim, Details, Evidence, Instance, InstanceId, Interface, Lease, Node, Object, Pod, Region, Subnet, Tag, Volume,
+};
 use crate::net::Deadline;
 use crate::report::Notice;
 
@@ -93,4 +95,9 @@ pub trait Cloud {
         addresses: &[Ipv4Addr],
         deadline: Deadline,
     ) -> Result<Vec<Details>, Failure>;
+
+    async fn subnets(&self, region: &Region, vpcs: &[String], deadline: Deadline) -> IfAllowed<Vec<Subnet>>;
+
+    /// In a subnet that this account owns, other accounts' are listed too.
+    async fn interfaces(&self, region: &Region, addresses: &[IpAddr], deadline: Deadline) -> IfAllowed<Vec<Interface>>;
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use jiff::SignedDuration;
 
 use crate::decide::{Consent, Order, Wish};
-use crate::model::{Change, InstanceId, Node};
+use crate::model::{Change, Evidence, InstanceId, Node};
 use crate::net::Deadline;
 use crate::report::Case;
 
@@ -42,6 +42,7 @@ impl Scope {
 }
 
 pub(super) type ChangeHook<'a> = &'a dyn Fn(&Node, &Change);
+pub(super) type WaitHook<'a> = &'a dyn Fn(&Node, Option<&Evidence>);
 
 pub struct Request<'a> {
     pub scope: Scope,
@@ -49,12 +50,14 @@ pub struct Request<'a> {
     pub deadline: Deadline,
     pub consent: Consent,
     pub on_applied: ChangeHook<'a>,
+    /// Called at each poll of a Node, with EC2's last word on it.
+    pub on_waiting: WaitHook<'a>,
 }
 
 impl Request<'_> {
     /// The function's.
     pub fn standing(scope: Scope, max_wait: SignedDuration, deadline: Deadline) -> Self {
-        Self { scope, max_wait, deadline, consent: Consent::Standing, on_applied: &|_, _| () }
+        Self { scope, max_wait, deadline, consent: Consent::Standing, on_applied: &|_, _| (), on_waiting: &|_, _| () }
     }
 
     /// Looks once, and writes nothing.

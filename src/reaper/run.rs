@@ -103,12 +103,12 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         let time_left = stop.with_margin(Duration::from_secs(1)).remaining();
         let wait = request.max_wait.min(time_left.try_into().unwrap_or(request.max_wait));
         let Self { cluster, cloud, settings, .. } = self;
-        let sources = Sources { cluster, cloud, clock: &*self.clock, vpcs: &settings.vpcs, stop, deadline };
+        let sources = Sources { cluster, cloud, clock: &*self.clock, stop, deadline };
 
         let (nodes, when) = sources.timed(cluster.list_nodes(stop)).await.split();
         let (mut known, roster_life) = (Known::new(when.with(nodes?), cloud.home()), Memory::roster_life());
-        let looks = request.scope == Scope::Sweep && self.memory.borrow().look_is_due();
-        let tasks = self.open_tasks(request, hinted, looks, &mut known);
+        self.memory.borrow_mut().renew_the_look();
+        let tasks = self.open_tasks(request, hinted, &mut known);
         // A sweep may do all the work, and the drill must still learn that the event came.
         let is_drilled =
             |task: &&Task| task.brief.interest == Interest::Awaited && task.name.starts_with(Stamp::PREFIX);
@@ -129,6 +129,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
             agenda: Agenda::new(outcome.started + wait, settings.evict),
             ledger: Ledger::new(notices, request.on_applied),
             flow: Flow::default(),
+            on_waiting: request.on_waiting,
         };
         driver.drive().await;
         // Adoption comes last, and what it shows of the cluster can settle another Node's doubt.
@@ -136,11 +137,10 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
             driver.drive().await;
         }
 
-        let Driver { known, tasks, ledger, crowd, .. } = driver;
-        let was_cut_short = tasks.iter().any(|task| task.cut_short);
+        let Driver { known, tasks, mut ledger, crowd, .. } = driver;
         let cases = outcome
             .cases
-            .insert(tasks.into_iter().map(|task| close(task, &known, &ledger, &policy, self.now())).collect());
+            .insert(tasks.into_iter().map(|task| close(task, &known, &mut ledger, &policy, self.now())).collect());
         self.memory.borrow_mut().keep(&known, cases, roster_life, self.now());
         if crowd.gathered {
             outcome
@@ -151,8 +151,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         if request.scope == Scope::Sweep {
             outcome.objection =
                 request.consent.is_preview().then(|| objection_to(&known, &policy, self.now())).flatten();
-            let mut memory = self.memory.borrow_mut();
-            let may_go_on = memory.note_look(looks, cases, was_cut_short);
+            let may_go_on = self.memory.borrow_mut().note_look(cases);
             outcome.notes.extend((may_go_on && request.is_unattended()).then(|| excuse_the_look(cases)).flatten());
         }
         if request.is_unattended() && !settings.dry_run {
@@ -168,8 +167,11 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
             self.look_for_unjoined(request, &known, stop, outcome).await;
         }
         // A lost right should show on a quiet day.
-        if looks && request.is_unattended() && !stop.has_passed() {
-            cluster.check_rights(stop).await.inspect_err(|_| self.memory.borrow_mut().look_again())?;
+        if request.scope == Scope::Sweep && request.is_unattended() && !stop.has_passed() {
+            if !self.memory.borrow().has_checked_rights {
+                cluster.check_rights(stop).await?;
+            }
+            self.memory.borrow_mut().has_checked_rights = true;
         }
         Ok(())
     }
@@ -189,13 +191,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         outcome.unjoined = self.memory.borrow().unjoined.as_ref().map(|found| found.unjoined(self.now()));
     }
 
-    fn open_tasks(
-        &self,
-        request: &Request,
-        hinted: Option<BTreeSet<InstanceId>>,
-        looks: bool,
-        known: &mut Known,
-    ) -> Vec<Task> {
+    fn open_tasks(&self, request: &Request, hinted: Option<BTreeSet<InstanceId>>, known: &mut Known) -> Vec<Task> {
         let memory = self.memory.borrow();
         let consent = if self.settings.dry_run { &Consent::Preview } else { &request.consent };
         let is_hinted =
@@ -203,7 +199,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         let brief = |node: &Node| {
             let (interest, adopt, order) = match &request.scope {
                 Scope::Sweep
-                    if (looks && !memory.has_checked(node)) || memory.trace(node).is_some() || node.has_our_taint() =>
+                    if !memory.has_seen_listed(node) || memory.trace(node).is_some() || node.has_our_taint() =>
                 {
                     (Interest::Looked, memory.may_adopt(node), None)
                 }

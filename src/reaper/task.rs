@@ -51,7 +51,13 @@ impl Task {
     }
 
     pub fn rest(&mut self, verdict: Verdict) {
-        (self.verdict, self.retries, self.writes, self.refetched) = (Some(verdict), 0, Vec::new(), Vec::new());
+        self.verdict = Some(verdict);
+        self.finish();
+    }
+
+    /// Its limits start afresh.
+    pub fn finish(&mut self) {
+        (self.retries, self.writes, self.refetched) = (0, Vec::new(), Vec::new());
     }
 
     pub fn withhold(&mut self, terms: &Terms) {

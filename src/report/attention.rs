@@ -15,7 +15,7 @@ pub fn is_overdue(node: &Node, evidence: Option<&Evidence>, reason: &Reason, pol
     let stuck = match reason {
         Reason::Terminated | Reason::Forgotten => true,
         Reason::Releasing { .. } => node.release_taint().is_none(),
-        Reason::LeaseUnknown | Reason::KubeletAlive { .. } => evidence == Some(&Evidence::Terminated),
+        Reason::LeaseUnknown | Reason::KubeletAlive { .. } => evidence.is_some_and(Evidence::is_terminated),
         Reason::Finalizing if evidence.and_then(Evidence::alive).is_some() => false,
         Reason::Finalizing => node.deleting_since.is_some_and(|since| now >= later(since, OVERDUE_AFTER)),
         _ => false,

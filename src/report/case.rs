@@ -122,7 +122,11 @@ impl Case {
 
     /// What an operator must know before they agree to the planned change.
     pub fn warning(&self) -> Option<String> {
-        let (name, instance) = (&self.node.name, self.node.identity.instance()?);
+        let name = &self.node.name;
+        if let (Some(_), Some(Risk::MayBeElsewhere(doubt))) = (&self.planned, self.risk) {
+            return Some(format!("The machine of {name} may be outside this account, or not on EC2: {doubt}."));
+        }
+        let instance = self.node.identity.instance()?;
         let id = &instance.id;
         Some(match (self.planned.as_ref()?, self.risk) {
             (Change::Stop(_), _) => {
@@ -140,7 +144,7 @@ impl Case {
                     server.unwrap_or_default()
                 )
             }
-            (_, None) => return None,
+            (_, None | Some(Risk::MayBeElsewhere(_))) => return None,
             (_, Some(Risk::MayResume(cause))) => format!(
                 "{id} {}. If it resumes, its old pods run on beside their replacements and can corrupt their data, so terminate it rather than start it.",
                 cause.doubt()?
@@ -172,11 +176,11 @@ impl Case {
     }
 
     pub fn renewed(&self) -> Option<Timestamp> {
-        if let Lease::Renewed(at) = self.lease? { Some(at) } else { None }
+        self.lease?.time()
     }
 
     pub fn has_a_lease_from_the_future(&self, now: Timestamp) -> bool {
-        self.renewed() > Some(later(now, FUTURE))
+        matches!(self.lease, Some(Lease::Renewed(at)) if at > later(now, FUTURE))
     }
 
     /// What there is to say beside its verdict.

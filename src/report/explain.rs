@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use crate::decide::{Blindness, Doubt, MEND_PROVIDER_ID, Proof, Reason, TURN_ADOPTION_ON};
+use crate::decide::{Blindness, MEND_PROVIDER_ID, Proof, Reason, TURN_ADOPTION_ON};
 use crate::model::{Identity, Node, keys};
 use crate::text::{count, excerpt, span};
 
 /// The rule that decided.
 pub fn explain(reason: &Reason, node: &Node) -> String {
     match reason {
-        Reason::Excluded => format!("It is outside the selector, or marked {}=true.", keys::SKIP),
+        Reason::Excluded => format!("It is outside the selector, or marked {}.", keys::SKIP),
         Reason::Unmanaged if node.identity == Identity::Malformed => "Its providerID is malformed.".into(),
         Reason::Unmanaged if node.identity == Identity::AdoptedElsewhere => {
             "It was adopted, but adoption is off here.".into()
@@ -24,6 +24,9 @@ pub fn explain(reason: &Reason, node: &Node) -> String {
         Reason::Mismatch(Proof::Holder(holder, clue)) => format!(
             "The instance that it names is gone, but {holder} {clue} and may be the machine behind it."
         ),
+        Reason::Mismatch(Proof::Address(sign)) => {
+            format!("EC2 does not list its instance, but its address {sign}, so its machine may be alive elsewhere.")
+        }
         Reason::ClaimsPending { .. } => "Its instance is gone, but the claims on its local volumes could not be dealt with.".into(),
         Reason::Ordered => "An operator asked for it.".into(),
         Reason::NodesUnknown => {
@@ -45,19 +48,12 @@ pub fn explain(reason: &Reason, node: &Node) -> String {
         Reason::Ec2Blind(blindness) => {
             let sign = match blindness {
                 Blindness::ReadyButAbsent(other) => format!("nor that of the Ready Node {other}"),
+                Blindness::NoneListed => "nor that of any Ready Node".into(),
                 Blindness::MarkedAbsent(other) => format!("and {other} is marked mismatch=absent"),
             };
             format!("EC2 does not list its instance, {sign}: these credentials do not see the whole cluster.")
         }
-        Reason::Unproven { doubt, .. } => {
-            let doubt = match doubt {
-                Doubt::ControlPlane => "it is a control-plane or etcd Node",
-                Doubt::GuessedRegion => "its region was guessed",
-                Doubt::NoWitness => "no Ready Node of that region vouches for these credentials",
-                Doubt::NewNode => "it is under 10 minutes old, and EC2 can lag",
-            };
-            format!("EC2 does not list its instance, but {doubt}.")
-        }
+        Reason::Unproven { doubt, .. } => format!("EC2 does not list its instance, but {doubt}."),
         Reason::OverLimit { forgotten, limit } => format!(
             "EC2 has forgotten the instances of {}, over the limit of {limit}. REAPER_FORGOTTEN_LIMIT={forgotten} would clear them.",
             count(*forgotten, "Node")
@@ -99,8 +95,9 @@ pub fn outlook(reason: &Reason, node: &Node, now: Timestamp) -> String {
             )
         }
         Reason::ClaimsPending { .. } => format!("When the failed call works again, or in {left} without the claims."),
+        Reason::Mismatch(Proof::Address(_)) => "When a person deletes it, or its machine comes back.".into(),
         Reason::Ordered => "Once the change is made.".into(),
-        Reason::Mismatch(Proof::Mark(_)) => "When EC2 lists the instance alive, or the mark is taken off.".into(),
+        Reason::Mismatch(Proof::Mark(_)) => "When EC2 lists the instance again, or the mark is taken off.".into(),
         Reason::Ready => "When it stops being Ready and its instance is gone.".into(),
         Reason::Ec2Unknown | Reason::LeaseUnknown | Reason::NodesUnknown => "When the failed call works again.".into(),
         Reason::InstanceAlive => {

@@ -92,8 +92,9 @@ pub struct NodeReport {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed_pods: Vec<String>,
     /// What became, or would become, of each claim that is pinned to it.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub claims: BTreeMap<String, &'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(serialize_with = "as_a_map")]
+    pub claims: Vec<(String, &'static str)>,
     /// A change that was sent, when nothing shows whether it was applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unconfirmed: Option<&'static str>,
@@ -258,6 +259,10 @@ impl NodeReport {
         let untouched = self.actions.is_empty() && self.unconfirmed.is_none() && self.planned.is_none();
         (self.error.is_none(), untouched, !self.stranded, self.verdict, self.ready == Readiness::True, &self.name)
     }
+}
+
+fn as_a_map<S: serde::Serializer>(pairs: &[(String, &str)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
 fn outcome_of(fate: &ClaimFate) -> &'static str {

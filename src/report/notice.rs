@@ -43,7 +43,7 @@ impl Notice {
         let node = &warrant.node;
         let instance = node.instance().map_or_else(String::new, |instance| instance.id.to_string());
         let state = match &warrant.evidence {
-            Some(Evidence::Terminated) => "is terminated".into(),
+            Some(Evidence::Terminated(_)) => "is terminated".into(),
             Some(Evidence::Alive(details)) => format!("is {}", details.state),
             _ => "is no longer known to EC2".into(),
         };
@@ -68,7 +68,7 @@ impl Notice {
             Change::Mark(_) => (
                 "InstanceMismatch",
                 format!(
-                    "The kubelet is heartbeating although instance {instance} {state}. This Node will not be released or deleted."
+                    "The kubelet went on heartbeating although instance {instance} {state}. This Node will not be released or deleted."
                 ),
             ),
             Change::Unmark => ("InstanceMismatchCleared", format!("EC2 lists instance {instance} alive.")),
@@ -128,6 +128,7 @@ pub fn log(warrant: &Warrant, applied: bool, message: &str) {
     let change_objects = Some(objects(&warrant.change)).filter(|objects| !objects.is_empty());
     let lease = match warrant.lease {
         Some(Lease::Renewed(at)) => at.to_string(),
+        Some(Lease::Posted(at)) => format!("status posted at {at}"),
         Some(Lease::Missing) => "missing".into(),
         None => "not read".into(),
     };

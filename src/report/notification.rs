@@ -82,7 +82,7 @@ fn entry(node: &NodeReport) -> String {
     let mut actions: Vec<_> = node.actions.iter().map(ToString::to_string).collect();
     actions.dedup();
     actions.extend(node.unconfirmed.map(|change| format!("{change} (unconfirmed)")));
-    let deleted = node.claims.iter().filter(|(_, fate)| **fate == "deleted").map(|(claim, _)| claim.as_str());
+    let deleted = node.claims.iter().filter(|(_, fate)| *fate == "deleted").map(|(claim, _)| claim.as_str());
     format!(
         "{} ({instance}{state}): {}. Reason: {}.{}",
         node.name,

@@ -56,6 +56,16 @@ pub fn way_out(case: &Case, now: Timestamp) -> WayOut {
                 .instance()
                 .map_or_else(|| taint(&name), |named| describe(&Instance { id: holder.clone(), ..named.clone() })),
         ),
+        (Reason::Mismatch(Proof::Address(sign)), _) => way(
+            format!(
+                "EC2 does not list its instance, but its address {sign}, so its machine may be alive elsewhere. Once you are sure that it is gone, remove the Node"
+            ),
+            // A delete alone would leave its volumes attached for 6 minutes.
+            match node.volumes_attached > 0 && node.release_taint().is_none() {
+                true => format!("{} && sleep 60 && {}", taint(&name), delete(&name)),
+                false => delete(&name),
+            },
+        ),
         (Reason::Mismatch(Proof::Mark(_)), _) => way(
             "It is marked as a mismatch, so we cannot tell whether its machine is gone. Once you are sure that it is, take the mark off",
             format!("kubectl annotate node {name} {}-", keys::MISMATCH),
@@ -83,7 +93,7 @@ pub fn way_out(case: &Case, now: Timestamp) -> WayOut {
         ),
         _ if case.failure.is_some() => way("A write to it failed", "ec2-node-reaper doctor"),
         _ if case.planned.is_some() => sweep(),
-        (Reason::InGrace { .. }, _) if case.evidence == Some(Evidence::Terminated) => {
+        (Reason::InGrace { .. }, _) if case.evidence.as_ref().is_some_and(Evidence::is_terminated) => {
             way("Its instance is terminated, but the settings do not release it before its grace ends", release(case))
         }
         (Reason::Finalizing, _) => {
@@ -106,6 +116,10 @@ fn while_alive(case: &Case, live: &Details) -> WayOut {
         (State::Running, ..) if case.node.ready == Readiness::False => {
             way("Its instance is running, and its kubelet reports a fault", drain(&name))
         }
+        (_, Some(gap @ Gap::Shared), _) => way(
+            format!("Its instance, {id}, {gap}. So this Node is probably left over, as after a host is renamed"),
+            delete(&name),
+        ),
         (_, Some(gap @ (Gap::UnknownVpc | Gap::UnrelatedVpc)), Some(vpc)) => way(
             format!("Its instance is {state}, and {gap}. If that VPC is the cluster's, list it in REAPER_VPC"),
             format!("{}{stop} --vpc {}", release(case), quoted(vpc)),
@@ -133,6 +147,10 @@ fn release(case: &Case) -> String {
 
 fn taint(name: &str) -> String {
     format!("kubectl taint node {name} {}=nodeshutdown:NoExecute --overwrite", keys::OUT_OF_SERVICE)
+}
+
+fn delete(name: &str) -> String {
+    format!("kubectl delete node {name}")
 }
 
 fn drain(name: &str) -> String {

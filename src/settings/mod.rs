@@ -100,7 +100,8 @@ pub enum KubeconfigSource {
 impl Settings {
     pub fn policy(&self) -> Policy {
         let Self { grace, release, stopped, forgotten_limit, evict, local_volumes, adopt, .. } = *self;
-        Policy { grace, release, stopped, forgotten_limit, evict, local_volumes, adopt, vpcs: self.vpcs.clone() }
+        let (vpcs, has_a_selector) = (self.vpcs.clone(), !self.selector.is_empty());
+        Policy { grace, release, stopped, forgotten_limit, evict, local_volumes, adopt, vpcs, has_a_selector }
     }
 
     pub fn read(environment: &Environment) -> Result<Self, Failure> {

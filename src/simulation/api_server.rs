@@ -1,10 +1,17 @@
 //! The loop's `Cluster`, on the simulated world.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::landscape::{one_in, pick};
 use super::machine::HOME;
-use super::network::{Network, simulated_failure};
+use super::network::{Network, simulated_failure, spawn};
 use super::oracle::{self, Entry, Run};
+use super::record::{Adoption, Record};
 use super::workload::LocalVolume;
-use super::world::{Adoption, Record, World, index_of};
+use super::world::{World, index_of};
 use crate::decide::Warrant;
 use crate::failure::Failure;
 use crate::fixtures::region;
@@ -14,24 +21,42 @@ use crate::reaper::{Cluster, Freshness, Written};
 use crate::report::Notice;
 
 /// As the product reads it off the wire.
-pub fn read(Record { node, provider_id, labels, annotations, host_names, .. }: &Record) -> Node {
+pub fn read(Record { node, provider_id, labels, annotations, host_names, .. }: &Record, adopt: bool) -> Node {
     let clues =
         Clues { name: &node.name, provider_id, labels, annotations, system_uuid: &node.system_uuid, host_names };
-    let (identity, regions) = Identity::of(&clues, true, Some(&region(HOME)));
-    let (has_provider_id, spelled_address) = (!provider_id.is_empty(), clues.spelled_address());
-    Node { identity, regions, has_provider_id, spelled_address, labels: Labels::of(labels), ..node.clone() }
+    let (identity, regions) = Identity::of(&clues, adopt, Some(&region(HOME)));
+    Node {
+        identity,
+        regions,
+        has_provider_id: !provider_id.is_empty(),
+        spelled_address: clues.spelled_address(),
+        in_scope: !clues.is_skipped(),
+        control_plane: clues.is_a_server(),
+        labels: Labels::of(labels),
+        ..node.clone()
+    }
 }
 
-/// A pod's status is written when its Node goes down, and when a kubelet takes it up.
-fn pods_on(Record { node, machine, pods, .. }: &Record) -> Vec<Pod> {
-    let resource_version = format!("{machine} {}", node.since);
-    let pod = |object: &Object| Pod {
-        object: object.clone(),
-        resource_version: resource_version.clone(),
-        tolerates_our_taint: false,
-        belongs_to_the_node: false,
-    };
-    pods.iter().map(pod).collect()
+impl Network {
+    fn read(&self, record: &Record) -> Node {
+        read(record, self.run.borrow().terms.adopts)
+    }
+
+    /// The API server takes the write up only after we have given up on it.
+    async fn write_late(&self, warrant: &Warrant, sent: Timestamp, deadline: Deadline) -> Result<Written, Failure> {
+        let (world, mut run, warrant) = (self.world.clone(), self.run.borrow().clone(), warrant.clone());
+        spawn(&self.world, async move {
+            sleep(Duration::from_secs(pick(&[6, 20, 55]))).await;
+            let world = &mut *world.borrow_mut();
+            world.advance();
+            if let Written::Applied(_) | Written::AppliedElsewhere = apply(world, &mut run, &warrant, sent) {
+                oracle::judge_late_write(world, &warrant.node.name, &warrant.change);
+            }
+        });
+        sleep(deadline.remaining().min(Duration::from_secs(5))).await;
+        self.failed.set(true);
+        Err(simulated_failure())
+    }
 }
 
 impl Cluster for Network {
@@ -39,12 +64,26 @@ impl Cluster for Network {
         16
     }
 
-    async fn pods(&self, node: &str, _: Freshness, deadline: Deadline) -> Result<Vec<Pod>, Failure> {
-        self.call("pods", deadline, |world| world.nodes.get(node).map(pods_on).unwrap_or_default()).await
+    async fn pods(&self, node: &str, freshness: Freshness, deadline: Deadline) -> Result<Vec<Pod>, Failure> {
+        self.call("pods", deadline, |mut world| {
+            let may_lag = freshness == Freshness::Cached && world.slow_rate > 0.0 && one_in(3);
+            let Some(record) = world.nodes.get_mut(node) else { return Vec::new() };
+            record.pod_lists.push(record.pod_list());
+            let back = if may_lag { fastrand::usize(..record.pod_lists.len()) } else { 0 };
+            let list = record.pod_lists[record.pod_lists.len() - 1 - back].clone();
+            if list != record.pod_list() {
+                self.slowed.set(true);
+                world.count("stale pod list");
+            }
+            list
+        })
+        .await
     }
 
     async fn volumes(&self, deadline: Deadline) -> Result<Vec<Volume>, Failure> {
-        self.call("volumes", deadline, |world| world.volumes.iter().map(LocalVolume::volume).collect()).await
+        let list =
+            self.call("volumes", deadline, |world| world.volumes.iter().map(LocalVolume::volume).collect()).await;
+        list.inspect_err(|_| self.run.borrow_mut().books.a_list_failed = true)
     }
 
     async fn claim(&self, wanted: &Object, deadline: Deadline) -> Result<Option<Claim>, Failure> {
@@ -52,16 +91,17 @@ impl Cluster for Network {
     }
 
     async fn list_nodes(&self, deadline: Deadline) -> Result<Vec<Node>, Failure> {
-        self.call("list", deadline, |world| world.nodes.values().map(read).collect()).await
+        let list = self.call("list", deadline, |world| world.nodes.values().map(|it| self.read(it)).collect()).await;
+        list.inspect_err(|_| self.run.borrow_mut().books.a_list_failed = true)
     }
 
     async fn node(&self, name: &str, deadline: Deadline) -> Result<Option<Node>, Failure> {
-        self.call("get", deadline, |world| world.nodes.get(name).map(read)).await
+        self.call("get", deadline, |world| world.nodes.get(name).map(|record| self.read(record))).await
     }
 
     async fn lease(&self, name: &str, deadline: Deadline) -> Result<Lease, Failure> {
         self.call("lease", deadline, |world| {
-            self.run.borrow_mut().books.leases_read.insert(name.into(), world.now());
+            oracle::note_lease_read(&world, &mut self.run.borrow_mut(), name);
             world.nodes.get(name).map_or(Lease::Missing, |record| record.lease)
         })
         .await
@@ -71,8 +111,14 @@ impl Cluster for Network {
         if send_by.has_passed() {
             return Written::Postponed(simulated_failure());
         }
-        let written =
-            self.call("write", deadline, |mut world| apply(&mut world, &mut self.run.borrow_mut(), warrant)).await;
+        let (sent, failure_rate) = (self.world.borrow().now(), self.world.borrow().failure_rate);
+        let written = match fastrand::f64() < failure_rate / 2.0 {
+            true => self.write_late(warrant, sent, deadline).await,
+            false => {
+                self.call("write", deadline, |mut world| apply(&mut world, &mut self.run.borrow_mut(), warrant, sent))
+                    .await
+            }
+        };
         written.unwrap_or_else(|failure| {
             self.run.borrow_mut().books.unanswered.extend(Entry::of(&warrant.node.name, &warrant.change));
             Written::Interrupted(failure)
@@ -96,7 +142,7 @@ fn holds(world: &World, warrant: &Warrant) -> Option<bool> {
     let (judged, record) = (&warrant.node, world.nodes.get(&warrant.node.name));
     Some(match &warrant.change {
         Change::Evict(_) => {
-            pods_on(record?).into_iter().find(|pod| pod.object == warrant.pods[0].object)? == warrant.pods[0]
+            record?.pod_list().into_iter().find(|pod| pod.object == warrant.pods[0].object)? == warrant.pods[0]
         }
         Change::DeleteClaims(claims) => {
             world.volumes.iter().find(|volume| volume.claim == claims[0].object)?.claim()? == claims[0]
@@ -105,7 +151,7 @@ fn holds(world: &World, warrant: &Warrant) -> Option<bool> {
     })
 }
 
-fn apply(world: &mut World, run: &mut Run, warrant: &Warrant) -> Written {
+fn apply(world: &mut World, run: &mut Run, warrant: &Warrant, sent: Timestamp) -> Written {
     let (judged, change, now) = (&warrant.node, &warrant.change, warrant.issued);
     let name = &judged.name;
     match holds(world, warrant) {
@@ -114,7 +160,7 @@ fn apply(world: &mut World, run: &mut Run, warrant: &Warrant) -> Written {
             world.count("conflict");
             return Written::Outdated;
         }
-        Some(true) => oracle::judge_write(world, run, name, change),
+        Some(true) => oracle::judge_write(world, run, &judged.uid, change, sent),
     }
     if let Change::DeleteClaims(claims) = change {
         world.volumes.iter_mut().for_each(|volume| volume.is_deleted |= volume.claim == claims[0].object);
@@ -128,14 +174,15 @@ fn apply(world: &mut World, run: &mut Run, warrant: &Warrant) -> Written {
         }
         Change::Delete => {
             world.delete(name);
-            return Written::Applied(world.nodes.get(name).map(read).map(Box::new));
+            return Written::Applied(world.nodes.get(name).map(|record| Box::new(read(record, run.terms.adopts))));
         }
         Change::Release => record.node.taints.push(Taint::ours(now)),
         Change::Restore => record.node.taints.retain(|taint| !taint.is_ours()),
         Change::Mark(mark) => (record.node.mismatch, record.marked_at) = (Some(*mark), now),
         Change::Unmark => record.node.mismatch = None,
         Change::Adopt(instance) => {
-            record.adoption = index_of(&instance.id).map(|instance| Adoption { instance, on: record.machine });
+            let (on, despite_a_warning) = (record.machine, !run.warning_for(&judged.uid).is_empty());
+            record.adoption = index_of(&instance.id).map(|instance| Adoption { instance, on, despite_a_warning });
             record.annotations = [
                 (keys::INSTANCE.into(), Placement::format(instance)),
                 (keys::SYSTEM_UUID.into(), judged.system_uuid.clone()),
@@ -151,5 +198,5 @@ fn apply(world: &mut World, run: &mut Run, warrant: &Warrant) -> Written {
         Change::Clean | Change::Stop(_) | Change::DeleteClaims(_) => panic!("nobody asked the API server for that"),
     }
     world.touch(name);
-    Written::Applied(Some(Box::new(read(&world.nodes[name]))))
+    Written::Applied(Some(Box::new(read(&world.nodes[name], run.terms.adopts))))
 }

@@ -2,11 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::landscape::{DRIVER_KEY, Landscape, SLOTS, one_in, pick};
-use super::machine::{CLUSTER_VPC, Machine, Net, Power, SECOND_SLOT, seconds};
+use super::landscape::{DRIVER_KEY, Landscape, SLOTS, one_in, pick, requested};
+use super::machine::{Machine, Net, Power, SECOND_SLOT, seconds};
+use super::record::Record;
+use super::topology::{Anchor, UNRELATED_VPC};
 use super::workload::object;
-use super::world::{Record, World};
-use crate::model::{Mismatch, Taint, keys};
+use super::world::World;
+use crate::model::{Mismatch, StopCause, Taint, keys};
 
 /// Within the margin for the clocks, nothing tells an instance that inherits a stock Node's address from its own.
 const QUARANTINE: i64 = 8 * 60;
@@ -24,12 +26,16 @@ pub fn disturb(landscape: &Landscape, world: &mut World) -> Option<usize> {
 
 pub fn disturb_slot(landscape: &Landscape, world: &mut World, slot: u32) -> Option<usize> {
     world.advance();
-    let holds_address = |machine: &Machine| (machine.slot, machine.vpc) == (slot, CLUSTER_VPC) && machine.is_live();
+    let holds_address = |machine: &Machine| machine.slot == slot && machine.vpc != UNRELATED_VPC && machine.is_live();
     let Some(index) = world.machines.iter().position(holds_address) else {
         reuse_address(landscape, world, slot);
         return None;
     };
-    let now = world.now();
+    let (now, machine) = (world.now(), &world.machines[index]);
+    if machine.heartbeats() && !machine.is_virtual && now > machine.listed_from && one_in(16) {
+        landscape.rename(world, index);
+        return None;
+    }
     // EC2 lists a terminated instance for about an hour. Forgetting it within minutes tests more, but beside
     // a dead controller manager it would leave nothing to tell the Node from another account's.
     let shortest_memory = if landscape.controllers_can_die { 600 } else { 120 };
@@ -43,7 +49,7 @@ pub fn disturb_slot(landscape: &Landscape, world: &mut World, slot: u32) -> Opti
         && is_out_of_quarantine(world, slot)
         && one_in(2)
     {
-        landscape.launch_steady(world, slot + SECOND_SLOT, now);
+        landscape.launch_steady(world, slot + SECOND_SLOT, now, Anchor::Managed);
         world.count("second address reused");
     }
     (what != "partition" && what != "return").then_some(index)
@@ -57,9 +63,13 @@ fn befall(machine: &mut Machine, now: Timestamp, shortest_memory: i64) -> Option
         (Power::Stopped { hibernated: false, .. }, _) if one_in(2) => {
             (machine.power, machine.partitioned) = (Power::Running, false);
             (machine.booting, machine.back_since) = (Some(now + seconds(30)), now + seconds(30));
+            (machine.started, machine.seems_stopped_until) = (now, now + seconds(pick(&[0, 10])));
             "start"
         }
         (Power::Running | Power::Stopped { hibernated: true, .. }, _) if !machine.heartbeats() && one_in(3) => {
+            if machine.power != Power::Running {
+                (machine.started, machine.seems_stopped_until) = (now, now + seconds(pick(&[0, 10])));
+            }
             (machine.power, machine.partitioned, machine.back_since) = (Power::Running, false, now);
             "return"
         }
@@ -70,16 +80,23 @@ fn befall(machine: &mut Machine, now: Timestamp, shortest_memory: i64) -> Option
         (Power::Running, 3..6) => {
             let hibernates = one_in(3);
             machine.power = Power::Stopping { until, hibernates };
-            if hibernates { "hibernate" } else { "stop by hand" }
+            let (cause, what) = match hibernates {
+                _ if one_in(5) => (StopCause::Spot, "Spot stop"),
+                true => (StopCause::Hibernation, "hibernate"),
+                false => (StopCause::WipedMemory, "stop by hand"),
+            };
+            machine.stop_cause = cause;
+            what
         }
         (Power::Running, 6) => {
-            machine.power = Power::ShuttingDown { until };
+            (machine.power, machine.termination_requested) = (Power::ShuttingDown { until }, requested(now));
             "shut down"
         }
         _ => {
             let shown = now + seconds(pick(&[0, 0, 0, 5, 90]));
             machine.power =
                 Power::Terminated { shown, forgotten: shown + seconds(pick(&[shortest_memory, 600, 3600, 3600])) };
+            machine.termination_requested = requested(now);
             "terminate"
         }
     })
@@ -111,14 +128,18 @@ fn records_at(world: &World, slot: u32) -> impl Iterator<Item = &Record> {
 fn meddle(landscape: &Landscape, world: &mut World, slot: u32) {
     let Some(name) = records_at(world, slot).last().map(|record| record.node.name.clone()) else { return };
     let now = world.now();
+    let is_anchored = world.topology.anchor.is_some();
     let record = world.record(&name);
-    if landscape.anchored && one_in(3) {
+    if one_in(10) {
+        landscape.lookalike(world, slot);
+        world.count("lookalike");
+    } else if is_anchored && one_in(3) {
         landscape.twin_in_another_vpc(world, slot);
         world.tell("same address in another VPC", &name);
     } else if record.node.mismatch.is_none() && record.is_what_it_names() && one_in(3) {
         (record.node.mismatch, record.marked_at) = (Some(Mismatch::Absent), now);
         world.touch(&name);
-        world.tell("wrong mark", &name);
+        world.tell("another stack's mark", &name);
     } else if one_in(3) {
         share_its_label(world, &name);
     } else if one_in(4) {

@@ -1,19 +1,21 @@
 //! The loop's `Cloud`, on the simulated world.
 
+use std::cell::RefMut;
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use futures::{StreamExt, stream};
 
 use super::landscape::pick;
-use super::machine::{HOME, Machine, Power, Shown, address_of, seconds};
+use super::machine::{HOME, Machine, Power, SECOND_REGION, Shown, address_of, seconds};
 use super::network::{Network, simulated_failure};
 use super::oracle;
+use super::topology::{CLUSTER_VPC, FOREIGN_VPC};
 use super::world::{World, index_of};
-use crate::decide::Warrant;
-use crate::failure::Failure;
-use crate::fixtures::region;
-use crate::model::{Change, Details, Evidence, Instance, Region, StopCause};
+use crate::decide::{IfAllowed, Warrant};
+use crate::failure::{Failure, Kind};
+use crate::fixtures::{ACCOUNT, OTHER_ACCOUNT, region};
+use crate::model::{Change, Details, Evidence, Instance, Interface, Region, StopCause, Subnet, Termination};
 use crate::net::Deadline;
 use crate::reaper::{Cloud, Search, Written};
 
@@ -26,6 +28,9 @@ impl Cloud for Network {
         let batches = instances.chunks(200).map(async |batch| {
             let answer = self.call("ec2", deadline, |world| {
                 let about = |instance: &Instance| match index_of(&instance.id).map(|index| &world.machines[index]) {
+                    _ if ![HOME, SECOND_REGION].contains(&instance.region.as_str()) => {
+                        Evidence::Unknown(Failure::new(Kind::Ec2Unreachable, "There is no such region", "Ask another"))
+                    }
                     Some(machine) if machine.region == instance.region.as_str() => self.evidence(&world, machine),
                     _ => Evidence::Absent,
                 };
@@ -42,19 +47,22 @@ impl Cloud for Network {
         if send_by.has_passed() {
             return Written::Postponed(simulated_failure());
         }
+        let sent = self.world.borrow().now();
         let stopped = self.call("ec2 stop", deadline, |mut world| {
-            if world.nodes.get(&warrant.node.name).is_some_and(|record| record.node.uid == warrant.node.uid) {
-                oracle::judge_write(&mut world, &mut self.run.borrow_mut(), &warrant.node.name, &warrant.change);
-            }
+            oracle::judge_write(&mut world, &mut self.run.borrow_mut(), &warrant.node.uid, &warrant.change, sent);
             let until = world.now() + seconds(pick(&[1, 20, 100]));
             let machine = &mut world.machines[index_of(&instance.id).unwrap()];
-            machine.power = match machine.power {
-                Power::Running => Power::Stopping { until, hibernates: false },
-                Power::Stopping { hibernates, .. } => Power::Stopping { until, hibernates },
-                power => power,
-            };
+            match machine.power {
+                Power::Running => {
+                    (machine.power, machine.stop_cause) =
+                        (Power::Stopping { until, hibernates: false }, StopCause::WipedMemory);
+                }
+                Power::Stopping { hibernates, .. } => machine.power = Power::Stopping { until, hibernates },
+                _ => {}
+            }
         });
-        stopped.await.map_or_else(Written::Refused, |()| Written::AppliedElsewhere)
+        let stopped = stopped.await.inspect_err(|_| self.run.borrow_mut().books.stopped.clear());
+        stopped.map_or_else(Written::Refused, |()| Written::AppliedElsewhere)
     }
 
     async fn tagged(&self, _: &Region, _: &Search<'_>, _: Deadline) -> Result<Vec<Details>, Failure> {
@@ -68,7 +76,7 @@ impl Cloud for Network {
         addresses: &[Ipv4Addr],
         deadline: Deadline,
     ) -> Result<Vec<Details>, Failure> {
-        self.call("ec2 by address", deadline, |world| {
+        self.filtered("ec2 by address", deadline, |world| {
             let is_asked_for = |machine: &&Machine| {
                 machine.region == region.as_str()
                     && addresses.contains(&address_of(machine.slot))
@@ -79,23 +87,77 @@ impl Cloud for Network {
         })
         .await
     }
+
+    async fn subnets(&self, _: &Region, vpcs: &[String], deadline: Deadline) -> IfAllowed<Vec<Subnet>> {
+        self.filtered("ec2 subnets", deadline, |world| {
+            let topology = world.topology;
+            let subnet = |vpc: &String| {
+                let owner = if topology.is_shared_to_us && vpc == CLUSTER_VPC { OTHER_ACCOUNT } else { ACCOUNT };
+                Subnet { vpc: vpc.clone(), owner, blocks: topology.blocks(vpc) }
+            };
+            let shown = vpcs.iter().filter(|_| !self.run.borrow().has_the_wrong_account);
+            (!topology.role_is_old).then(|| shown.map(subnet).collect())
+        })
+        .await
+    }
+
+    async fn interfaces(&self, region: &Region, addresses: &[IpAddr], deadline: Deadline) -> IfAllowed<Vec<Interface>> {
+        self.filtered("ec2 interfaces", deadline, |world| {
+            let is_hidden = |machine: &Machine| {
+                machine.overlaps
+                    || machine.is_virtual
+                    || machine.vpc == FOREIGN_VPC
+                    || (world.topology.is_shared_to_us && machine.vpc == CLUSTER_VPC)
+            };
+            let is_shown = |machine: &&Machine| {
+                machine.region == region.as_str()
+                    && machine.is_live()
+                    && world.now() >= machine.listed_from
+                    && !(machine.other_account && is_hidden(machine))
+                    && !self.run.borrow().has_the_wrong_account
+            };
+            let interfaces = world.machines.iter().filter(is_shown).flat_map(|machine| {
+                let held = machine.ipv6().into_iter().map(IpAddr::from).chain([address_of(machine.slot).into()]);
+                let owner = if machine.other_account { OTHER_ACCOUNT } else { ACCOUNT };
+                held.map(move |address| Interface { address, vpc: machine.vpc.into(), owner })
+            });
+            (!world.topology.role_is_old).then(|| interfaces.filter(|it| addresses.contains(&it.address)).collect())
+        })
+        .await
+    }
 }
 
 impl Network {
+    /// A call that names no instance.
+    async fn filtered<T>(
+        &self,
+        name: &'static str,
+        deadline: Deadline,
+        serve: impl FnOnce(RefMut<World>) -> T,
+    ) -> Result<T, Failure> {
+        let answer = self.call(name, deadline, |world| (!world.ec2_refuses_filters).then(|| serve(world))).await?;
+        answer.ok_or_else(|| {
+            self.failed.set(true);
+            self.run.borrow_mut().books.a_filter_was_refused = true;
+            Failure::new(Kind::Ec2Unavailable, "A zone is down", "Ask by id")
+        })
+    }
+
     fn evidence(&self, world: &World, machine: &Machine) -> Evidence {
         match machine.shown(world.now()) {
             _ if self.run.borrow().has_the_wrong_account => Evidence::Absent,
             Shown::Nothing => Evidence::Absent,
-            Shown::Terminated => Evidence::Terminated,
+            Shown::Terminated => Evidence::Terminated(Termination { requested: machine.termination_requested }),
             Shown::Alive(state) => Evidence::Alive(Box::new(Details {
                 instance: machine.instance(),
                 state,
-                stop_cause: if machine.is_hibernated() { StopCause::Hibernation } else { StopCause::WipedMemory },
+                stop_cause: machine.stop_cause,
                 address: Some(address_of(machine.slot)),
                 ipv6_addresses: machine.ipv6(),
                 vpc: Some(machine.vpc.into()),
+                account: Some(ACCOUNT),
                 launched: Some(machine.launched),
-                started: Some(machine.launched),
+                started: Some(machine.started),
                 instance_type: None,
                 group: None,
             })),

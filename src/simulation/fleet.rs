@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::task::{LocalSet, spawn_local};
+use tokio::task::LocalSet;
 
-use super::machine::{CLUSTER_VPC, seconds};
-use super::network::Network;
+use super::machine::seconds;
+use super::network::{Network, spawn};
 use super::oracle::{self, Author, Run, Terms};
+use super::topology::CLUSTER_VPC;
 use super::world::World;
-use crate::failure::Kind;
 use crate::fixtures::{self, NOW};
 use crate::function::default_wait;
 use crate::kubernetes::Venue;
@@ -62,18 +62,10 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(terms: Terms) -> Self {
-        let settings = fixtures::settings(&[
-            ("REAPER_GRACE", &terms.grace.to_string()),
-            ("REAPER_FORGOTTEN_LIMIT", &terms.forgotten_limit.to_string()),
-            ("REAPER_RELEASE", if terms.releases { "auto" } else { "off" }),
-            ("REAPER_STOPPED", if terms.releases_stopped { "release" } else { "keep" }),
-            ("REAPER_EVICT", &terms.evicts.to_string()),
-            ("REAPER_LOCAL_VOLUMES", &terms.deletes_claims.to_string()),
-            ("REAPER_ADOPT", "true"),
-            ("REAPER_VPC", if terms.knows_its_vpc { CLUSTER_VPC } else { "" }),
-        ]);
         let (idle, busy, churn, is_troubled) = Default::default();
-        Self { world: Rc::new(RefCell::new(World::new())), terms, settings, idle, busy, churn, is_troubled }
+        let world = Rc::new(RefCell::new(World::new()));
+        world.borrow_mut().adopts = terms.adopts;
+        Self { world, terms, settings: settings(&terms), idle, busy, churn, is_troubled }
     }
 
     pub fn world(&self) -> RefMut<'_, World> {
@@ -82,35 +74,49 @@ impl Fleet {
 
     pub fn start(&self, scope: Scope) {
         let fleet = self.clone();
-        spawn_local(async move { fleet.invoke(scope, TIMEOUT).await });
+        spawn(&self.world, async move { _ = fleet.invoke(scope, TIMEOUT).await });
+    }
+
+    pub fn start_task(&self, task: impl Future<Output = ()> + 'static) {
+        spawn(&self.world, task);
     }
 
     /// `None` if the process was killed.
     pub async fn invoke(&self, scope: Scope, timeout: Duration) -> Option<Report> {
         let mut process = self.idle.borrow_mut().pop().unwrap_or_else(|| self.boot());
         let max_wait = self.settings.max_wait.unwrap_or(default_wait(Venue::Lambda, &scope));
-        let outcome = self.serve(&mut process, Request::standing(scope, max_wait, Deadline::after(timeout))).await?;
+        let (_, report) =
+            self.serve(&mut process, Request::standing(scope, max_wait, Deadline::after(timeout))).await?;
         if fastrand::f64() >= self.churn {
             self.idle.borrow_mut().push(process);
         }
-        Some(Report::new(&outcome, &self.settings))
+        Some(report)
     }
 
     pub fn boot(&self) -> Process {
+        self.boot_with(self.terms, self.settings.clone())
+    }
+
+    /// `prune` and `adopt` turn adoption on for themselves.
+    pub fn boot_adopting(&self) -> Process {
+        self.boot_with(Terms { adopts: true, ..self.terms }, Settings { adopt: true, ..self.settings.clone() })
+    }
+
+    fn boot_with(&self, terms: Terms, settings: Settings) -> Process {
         let run = Run {
-            terms: self.terms,
+            terms,
             author: Author::Function,
             has_the_wrong_account: false,
             started: NOW,
             books: Default::default(),
         };
         let (network, world) = (Network::new(self.world.clone(), run), self.world.clone());
-        let reaper = Reaper::new(network.clone(), network, self.settings.clone(), move || world.borrow().now());
+        let reaper = Reaper::new(network.clone(), network, settings, move || world.borrow().now());
         Process { reaper, swept: None }
     }
 
     /// `None` if the process was killed.
-    pub async fn serve(&self, process: &mut Process, request: Request<'_>) -> Option<Outcome> {
+    pub async fn serve(&self, process: &mut Process, request: Request<'_>) -> Option<(Outcome, Report)> {
         if self.busy.replace(self.busy.get() + 1) > 0 {
             self.world().count("overlap");
         }
@@ -119,8 +125,8 @@ impl Fleet {
         process.run().started = started;
         process.run().books = Default::default();
         let is_the_function = matches!(process.run().author, Author::Function);
-        let in_sight = [false, true].map(|may_wait| oracle::in_sight(&self.world(), may_wait));
         let (is_a_sweep, may_wait) = (request.scope == Scope::Sweep, request.max_wait.is_positive());
+        let in_sight = (is_a_sweep && is_the_function).then(|| oracle::in_sight(&self.world()));
         let Network { failed, slowed, killed, .. } = process.reaper.cluster.clone();
         [&failed, &slowed].iter().for_each(|flag| flag.set(false));
         let too_late = tokio::time::sleep(request.deadline.remaining() + Duration::from_millis(100));
@@ -140,23 +146,33 @@ impl Fleet {
             failed.set(true);
             return None;
         };
-        if is_a_sweep && is_the_function {
-            let had_to_look = process.swept.replace(world.now()).is_none_or(|swept| started > swept + seconds(900));
-            for index in &in_sight[usize::from(may_wait && !slowed.get())] {
-                let machine = &mut world.machines[*index];
-                machine.looked_at |=
-                    had_to_look && !failed.get() && machine.heartbeats() && machine.back_since < started;
+        if let Some(in_sight) = in_sight {
+            let is_a_new_look = process.swept.replace(world.now()).is_none_or(|swept| started > swept + seconds(900));
+            if !failed.get() {
+                oracle::note_look(&mut world, &in_sight, started, is_a_new_look, may_wait && !slowed.get());
             }
         }
-        let is_a_refusal =
-            |kind| !is_the_function && matches!(kind, Kind::Refused | Kind::KubernetesConflict | Kind::InvalidArgument);
         let report = Report::new(&outcome, &self.settings);
         oracle::judge_report(&mut world, &process.run(), &report);
         if is_a_sweep {
             oracle::judge_pages(&mut world, &process.run(), &report);
         }
-        let unexplained = report.errors.iter().filter(|failure| process.had_no_fault() && !is_a_refusal(failure.kind));
+        // An operator judges what their own command was told.
+        let unexplained = report.errors.iter().filter(|_| is_the_function && process.had_no_fault());
         world.violations.extend(unexplained.map(|failure| format!("a run failed with no fault: {failure}")));
-        Some(outcome)
+        Some((outcome, report))
     }
+}
+
+fn settings(terms: &Terms) -> Settings {
+    fixtures::settings(&[
+        ("REAPER_GRACE", &terms.grace.to_string()),
+        ("REAPER_FORGOTTEN_LIMIT", &terms.forgotten_limit.to_string()),
+        ("REAPER_RELEASE", if terms.releases { "auto" } else { "off" }),
+        ("REAPER_STOPPED", if terms.releases_stopped { "release" } else { "keep" }),
+        ("REAPER_EVICT", &terms.evicts.to_string()),
+        ("REAPER_LOCAL_VOLUMES", &terms.deletes_claims.to_string()),
+        ("REAPER_ADOPT", &terms.adopts.to_string()),
+        ("REAPER_VPC", if terms.knows_its_vpc { CLUSTER_VPC } else { "" }),
+    ])
 }

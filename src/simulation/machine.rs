@@ -4,13 +4,12 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::topology::CLUSTER_VPC;
 use crate::fixtures::{self, region};
-use crate::model::{Instance, Readiness, State};
+use crate::model::{Instance, Readiness, State, StopCause};
 
 pub const HOME: &str = "us-east-1";
 pub const SECOND_REGION: &str = "eu-west-1";
-pub const CLUSTER_VPC: &str = "vpc-0a1b2c3d";
-pub const UNRELATED_VPC: &str = "vpc-0fffffff";
 /// How far the slot of a machine's second address is from its own.
 pub const SECOND_SLOT: u32 = 50;
 
@@ -55,6 +54,10 @@ pub enum Name {
     Plain,
     Address,
     Id,
+    /// The id of the machine that its image or its disk was taken from.
+    IdOf(usize),
+    /// One that no other machine has.
+    Unique,
 }
 
 /// What its kubelet reports as InternalIP.
@@ -78,8 +81,22 @@ pub struct Machine {
     pub region: &'static str,
     pub vpc: &'static str,
     pub power: Power,
+    /// Or not on EC2 at all.
     pub other_account: bool,
+    /// It is another account's, in a VPC that has the same range as ours, so no interface of ours shows it.
+    pub overlaps: bool,
+    /// A virtual kubelet, whose address is that of a pod.
+    pub is_virtual: bool,
     pub launched: Timestamp,
+    /// Its latest start.
+    pub started: Timestamp,
+    /// What EC2 gives as the cause of its latest stop.
+    pub stop_cause: StopCause,
+    /// EC2 goes on saying `stopped` after a start, until then.
+    pub seems_stopped_until: Timestamp,
+    /// The time in EC2's `reason`, which can lack one.
+    pub termination_requested: Option<Timestamp>,
+    pub has_no_lease: bool,
     pub listed_from: Timestamp,
     pub partitioned: bool,
     /// Started after a stop, with no kubelet or pod running yet, until then.
@@ -89,8 +106,6 @@ pub struct Machine {
     /// Its kubelet heartbeats, but reports Ready=False.
     pub unhealthy: bool,
     pub clock_skew: i64,
-    /// A look at Ready Nodes has seen it Ready, and over 10 minutes old.
-    pub looked_at: bool,
 }
 
 pub fn address_of(slot: u32) -> Ipv4Addr {
@@ -109,14 +124,20 @@ impl Machine {
             vpc: CLUSTER_VPC,
             power: Power::Running,
             other_account: false,
+            overlaps: false,
+            is_virtual: false,
             launched: long_ago,
+            started: long_ago,
+            stop_cause: StopCause::WipedMemory,
+            seems_stopped_until: long_ago,
+            termination_requested: None,
+            has_no_lease: false,
             listed_from: long_ago,
             partitioned: false,
             booting: None,
             back_since: long_ago,
             unhealthy: false,
             clock_skew: 0,
-            looked_at: false,
         }
     }
 
@@ -161,6 +182,17 @@ impl Machine {
             Name::Plain => format!("node-{}", self.slot),
             Name::Address => format!("ip-10-0-0-{}", self.slot),
             Name::Id => self.instance().id.to_string(),
+            Name::IdOf(other) => fixtures::instance(other as u32).id.to_string(),
+            Name::Unique => format!("host-{}", self.index),
+        }
+    }
+
+    /// The machine whose id is its Node's name.
+    pub fn namesake(&self) -> Option<usize> {
+        match self.name {
+            Name::Id => Some(self.index),
+            Name::IdOf(other) => Some(other),
+            _ => None,
         }
     }
 
@@ -174,12 +206,13 @@ impl Machine {
     }
 
     pub fn ipv6(&self) -> Vec<Ipv6Addr> {
-        Vec::from_iter((self.net == Net::Ipv6Only).then(|| Ipv6Addr::from_bits((0x2600 << 112) + self.index as u128)))
+        let address = Ipv6Addr::new(0x2600, (self.vpc != CLUSTER_VPC).into(), 0, 0, 0, 0, 0, self.index as u16);
+        Vec::from_iter((self.net == Net::Ipv6Only).then_some(address))
     }
 
     /// Its Node leads to it, whatever instance the Node names.
     pub fn can_be_found(&self) -> bool {
-        self.name != Name::Plain || matches!(self.net, Net::Primary | Net::WithSecond)
+        matches!(self.name, Name::Address | Name::Id) || matches!(self.net, Net::Primary | Net::WithSecond)
     }
 
     pub fn instance(&self) -> Instance {
@@ -193,6 +226,7 @@ impl Machine {
             _ if self.other_account || at < self.listed_from => return Shown::Nothing,
             Power::Terminated { forgotten, .. } if at >= forgotten => return Shown::Nothing,
             Power::Terminated { shown, .. } if at >= shown => return Shown::Terminated,
+            Power::Running if at < self.seems_stopped_until => State::Stopped,
             Power::Stopping { .. } => State::Stopping,
             Power::Stopped { .. } => State::Stopped,
             Power::ShuttingDown { .. } => State::ShuttingDown,
@@ -201,8 +235,35 @@ impl Machine {
         })
     }
 
+    /// At some moment between the two times.
+    pub fn was_shown_terminated(&self, from: Timestamp, now: Timestamp) -> bool {
+        let Power::Terminated { shown, .. } = self.power else { return false };
+        self.shown(shown.max(self.listed_from).clamp(from, now)) == Shown::Terminated
+    }
+
     /// EC2 has listed it as not terminated at some moment between the two times.
     pub fn was_listed(&self, from: Timestamp, now: Timestamp) -> bool {
         [from, now, self.listed_from.clamp(from, now)].iter().any(|at| matches!(self.shown(*at), Shown::Alive(_)))
+    }
+}
+
+/// For a history's story: what sets it apart.
+impl std::fmt::Display for Machine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { index, slot, net, region, vpc, clock_skew, .. } = self;
+        let [age, lag] = [(self.launched, fixtures::NOW), (self.listed_from, self.launched)]
+            .map(|(a, b)| a.duration_since(b).as_secs());
+        write!(
+            f,
+            "machine {index} in slot {slot} ({net:?}, {region}, {vpc}, launched {age}, lag {lag}, clock {clock_skew})"
+        )?;
+        let traits = [
+            (self.other_account, "another account's"),
+            (self.overlaps, "overlapping"),
+            (self.is_virtual, "virtual"),
+            (self.unhealthy, "unhealthy"),
+            (self.has_no_lease, "with no Lease"),
+        ];
+        traits.iter().filter(|(has, _)| *has).try_for_each(|(_, what)| write!(f, ", {what}"))
     }
 }

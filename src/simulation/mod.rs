@@ -1,6 +1,7 @@
 //! The real loop in a simulated world, on a virtual clock.
 
 mod api_server;
+mod directed;
 mod disturbances;
 mod ec2;
 mod fleet;
@@ -10,6 +11,9 @@ mod machine;
 mod network;
 mod operator;
 mod oracle;
+mod record;
+mod runner;
 mod timing;
+mod topology;
 mod workload;
 mod world;

@@ -1,9 +1,11 @@
 //! A process's way to the simulated world. Any call can be slow, fail, or be the process's last.
 
 use std::cell::{Cell, RefCell, RefMut};
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::sync::Notify;
 
 use super::oracle::Run;
@@ -16,7 +18,7 @@ const SLOWEST_LEG: u64 = 5;
 
 #[derive(Clone)]
 pub struct Network {
-    world: Rc<RefCell<World>>,
+    pub world: Rc<RefCell<World>>,
     /// The run that the process is serving.
     pub run: Rc<RefCell<Run>>,
     pub killed: Rc<Notify>,
@@ -77,6 +79,16 @@ impl Network {
         };
         self.leg(deadline).await.map(|()| answer)
     }
+}
+
+/// tokio would keep a task's panic to itself.
+pub fn spawn(world: &Rc<RefCell<World>>, task: impl Future<Output = ()> + 'static) {
+    let world = world.clone();
+    tokio::task::spawn_local(async move {
+        if AssertUnwindSafe(task).catch_unwind().await.is_err() {
+            world.borrow_mut().violations.push("a task panicked".into());
+        }
+    });
 }
 
 pub fn simulated_failure() -> Failure {

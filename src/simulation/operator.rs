@@ -10,11 +10,12 @@ use super::api_server::read;
 use super::disturbances::disturb_slot;
 use super::fleet::{Fleet, Process, TIMEOUT};
 use super::landscape::{Landscape, SLOTS, one_in, pick};
-use super::machine::{CLUSTER_VPC, Machine, Power, seconds};
-use super::oracle::{self, Author, Command, Seen};
-use super::world::{Record, World};
-use crate::decide::Wish;
-use crate::model::{Change, Node, Readiness};
+use super::machine::{Machine, seconds};
+use super::oracle::{self, Author, Command, Seen, Typed};
+use super::record::Record;
+use super::topology::UNRELATED_VPC;
+use crate::decide::{LONGEST_STOP, Wish};
+use crate::model::{Change, Node};
 use crate::net::Deadline;
 use crate::reaper::{Request, Scope};
 use crate::report::{Case, Outcome, Report};
@@ -36,100 +37,99 @@ impl Operator {
     pub async fn run(self, command: Command) {
         // Long enough, at times, for what has just died to turn NotReady.
         sleep(Duration::from_secs(pick(&[0, 0, 70]))).await;
-        if !self.fleet.is_troubled.get() {
-            return;
-        }
-        let mut process = self.fleet.boot();
         self.fleet.world().advance();
-        let Some(node) = self.choose(command) else { return };
-        self.fleet.world().tell("an operator begins", &format!("{command:?} for {}", node.name));
-        let everyone = || Vec::from_iter(self.fleet.world().nodes.values().map(read));
-        // To adopt an instance is to say that its VPC is the cluster's, so a person who is warned of that stops.
-        let mut heeds_warnings = false;
-        if matches!(command, Command::Sweep | Command::Prune) {
-            let has_the_wrong_account = self.landscape.anchored && one_in(4);
-            process.run().has_the_wrong_account = has_the_wrong_account;
-            self.fleet.world().count(if has_the_wrong_account { "wrong account" } else { "right account" });
-        }
-        let scope = match command {
-            Command::Sweep => Scope::Sweep,
-            Command::Prune => Scope::orders(everyone(), &Wish::Prune),
-            Command::SetProviderId => Scope::orders(everyone(), &Wish::Fill),
-            Command::Adopt => {
-                let typed = self.typed_id(&node.name);
-                heeds_warnings = typed.vpc != CLUSTER_VPC;
-                Scope::orders([node.clone()], &Wish::Adopt(typed.instance()))
-            }
-            Command::Release => return self.release(&mut process, node).await.unwrap_or_default(),
+        let Some(name) = self.choose(command).filter(|_| self.fleet.is_troubled.get()) else { return };
+        let may_be_wrong = matches!(command, Command::Sweep | Command::Prune);
+        let has_the_wrong_account = may_be_wrong && self.fleet.world().topology.anchor.is_some() && one_in(4);
+        self.give(command, &name, has_the_wrong_account, !one_in(4)).await;
+    }
+
+    /// `stop` is for a release.
+    pub async fn give(&self, command: Command, name: &str, has_the_wrong_account: bool, stop: bool) -> Option<()> {
+        let adopts = self.fleet.terms.adopts || matches!(command, Command::Prune | Command::Adopt);
+        let mut process = if adopts { self.fleet.boot_adopting() } else { self.fleet.boot() };
+        process.run().has_the_wrong_account = has_the_wrong_account;
+        let account = if has_the_wrong_account { "wrong account" } else { "right account" };
+        self.fleet.world().tell(account, &format!("for an operator's {command:?} of {name}"));
+        let nodes = |wanted: &dyn Fn(&Record) -> bool| -> Vec<Node> {
+            self.fleet.world().nodes.values().filter(|it| wanted(it)).map(|it| read(it, adopts)).collect()
         };
-        let plan = self.ask(&mut process, command, &scope).await;
-        if let Some(plan) =
-            plan.filter(|plan| !heeds_warnings || plan.seen.values().all(|seen| seen.warning.is_empty()))
-        {
-            self.hesitate(&node.name).await;
-            self.agree(&mut process, command, scope, &plan).await;
+        let instance = (command == Command::Adopt).then(|| self.typed_id(name));
+        let machine = self.fleet.world().nodes[name].machine;
+        let at = self.fleet.world().now();
+        // A machine that was renamed has two Nodes, and a person may name both.
+        let names_all = command == Command::Release && one_in(2);
+        let named = nodes(&|record| record.node.name == name || (names_all && record.machine == machine));
+        let names = named.iter().map(|node| node.name.clone()).collect();
+        let typed = Typed { command, names, instance: instance.as_ref().map(|it| it.index), stop, at };
+        let scope = match (command, &instance) {
+            (Command::Sweep, _) => Scope::Sweep,
+            (Command::Prune, _) => Scope::orders(nodes(&|_| true), &Wish::Prune),
+            (Command::SetProviderId, _) => Scope::orders(nodes(&|_| true), &Wish::Fill),
+            (_, Some(instance)) => Scope::orders(named, &Wish::Adopt(instance.instance())),
+            (_, None) => Scope::orders(named, &Wish::Release { stop }),
+        };
+        let plan = self.ask(&mut process, &typed, &scope).await?;
+        // To adopt an instance is to say that its VPC is the cluster's, so a person who is warned of that stops.
+        if instance.is_some_and(|it| it.vpc == UNRELATED_VPC) && plan.seen.values().any(|it| !it.warning.is_empty()) {
+            return None;
         }
+        self.hesitate(name).await;
+        let outcome = self.agree(&mut process, &typed, scope.clone(), &plan).await?;
+        // A stop can turn out to have kept the machine's memory, which takes a second yes.
+        let second = self.read_plan(outcome).filter(|_| command == Command::Release && stop)?;
+        let second = Some(second).filter(|plan| plan.cases.iter().any(|case| case.risk.is_some()))?;
+        self.agree(&mut process, &typed, scope, &second).await.map(drop)
     }
 
     /// Mostly a Node that the command is meant for.
-    fn choose(&self, command: Command) -> Option<Node> {
+    fn choose(&self, command: Command) -> Option<String> {
         let (world, is_careless) = (self.fleet.world(), one_in(5));
         let suits = |record: &&Record| match command {
+            Command::Adopt if world.machines[record.machine].vpc == UNRELATED_VPC => false,
             Command::Adopt => record.provider.is_none() && record.adoption.is_none() && record.namesake.is_none(),
-            _ => is_careless || command == Command::Sweep || record.node.ready != Readiness::True,
+            Command::SetProviderId if !world.adopts => false,
+            _ => is_careless || command == Command::Sweep || !record.is_ready(),
         };
-        fastrand::choice(Vec::from_iter(world.nodes.values().filter(suits))).map(read)
+        fastrand::choice(Vec::from_iter(world.nodes.values().filter(suits))).map(|record| record.node.name.clone())
     }
 
     /// The right one, whichever has the address now, or a mistyped one.
     fn typed_id(&self, name: &str) -> Machine {
         let world = &mut *self.fleet.world();
         let own = world.machines[world.nodes[name].machine].clone();
-        let is_the_holder = |other: &Machine| (other.slot, other.vpc) == (own.slot, CLUSTER_VPC);
+        let is_the_holder = |other: &Machine| other.slot == own.slot && other.vpc != UNRELATED_VPC;
         let index = match fastrand::u32(0..5) {
             0 => self.landscape.bystander(world, own.slot, false),
-            1 if self.landscape.anchored => self.landscape.twin_in_another_vpc(world, own.slot),
+            1 if world.topology.anchor.is_some() => self.landscape.twin_in_another_vpc(world, own.slot),
             2 => own.index,
             _ => world.machines.iter().rposition(is_the_holder).unwrap(),
         };
         world.machines[index].clone()
     }
 
-    async fn release(&self, process: &mut Process, node: Node) -> Option<()> {
-        let scope = |stop| Scope::orders([node.clone()], &Wish::Release { stop });
-        let stop = !one_in(4);
-        let must_be_offered = |world: &World| stop && self.is_plainly_hung(world, &node);
-        let was_hung = must_be_offered(&self.fleet.world());
-        let plan = self.ask(process, Command::Release, &scope(stop)).await;
-        if was_hung && plan.is_none() && process.had_no_fault() && must_be_offered(&self.fleet.world()) {
-            self.fleet.world().violations.push(format!("{} is hung, and `release --stop` refuses it", node.name));
+    /// Runs the command once, and has the oracle judge whatever it was refused.
+    async fn serve(&self, process: &mut Process, typed: &Typed, request: Request<'_>) -> Option<Outcome> {
+        self.fleet.world().advance();
+        let grounds = oracle::grounds_for_refusal(&self.fleet.world(), &process.run(), typed);
+        let (outcome, report) = self.fleet.serve(process, request).await?;
+        if process.had_no_fault() {
+            let errors = Vec::from_iter(report.errors.iter().chain(&outcome.objection));
+            oracle::judge_refusals(&mut self.fleet.world(), &process.run(), typed, grounds, &errors);
         }
-        let plan = plan?;
-        self.hesitate(&node.name).await;
-        let outcome = self.agree(process, Command::Release, scope(stop), &plan).await?;
-        outcome.cases?.first()?.applied.iter().find(|(change, _)| matches!(change, Change::Stop(_)))?;
-        sleep(Duration::from_secs(pick(&[5, 110]))).await;
-        self.agree(process, Command::Release, scope(false), &plan).await.map(drop)
+        Some(outcome)
     }
 
-    fn is_plainly_hung(&self, world: &World, shown: &Node) -> bool {
-        let Some(record) = world.nodes.get(&shown.name) else { return false };
-        let (node, machine, terms) = (&record.node, &world.machines[record.machine], &self.fleet.terms);
-        (node.ready, node.since, node.mismatch) == (Readiness::Unknown, shown.since, None)
-            && node.resource_version == shown.resource_version
-            && (machine.power, machine.partitioned) == (Power::Running, true)
-            && world.now() > (record.heard + seconds(180)).max(machine.listed_from)
-            && (terms.releases && !node.uses_ceph)
-            && oracle::is_provably_its_own(record, machine, terms, &self.landscape)
+    async fn ask(&self, process: &mut Process, typed: &Typed, scope: &Scope) -> Option<Plan> {
+        process.run().author = Author::Operator(typed.command, BTreeMap::new());
+        let wait = if typed.command == Command::Sweep { SignedDuration::ZERO } else { SILENCE_WAIT };
+        let request = Request::plan(scope.clone(), Deadline::after(TIMEOUT)).waiting(wait);
+        self.read_plan(self.serve(process, typed, request).await?)
     }
 
     /// `None` if there is nothing to agree to.
-    async fn ask(&self, process: &mut Process, command: Command, scope: &Scope) -> Option<Plan> {
-        process.run().author = Author::Operator(command, BTreeMap::new());
-        let wait = if command == Command::Sweep { SignedDuration::ZERO } else { SILENCE_WAIT };
-        let outcome =
-            self.fleet.serve(process, Request::plan(scope.clone(), Deadline::after(TIMEOUT)).waiting(wait)).await?;
-        let report = Report::listing(&outcome, &self.fleet.settings, |_| true);
+    fn read_plan(&self, outcome: Outcome) -> Option<Plan> {
+        let report = Report::listing(&outcome, &self.fleet.settings, |case| case.proposal().count() > 0);
         let cases = outcome.cases?;
         let seen = report.nodes.into_iter().map(|node| {
             let sequel = match (node.reason, node.planned) {
@@ -158,21 +158,27 @@ impl Operator {
         }
     }
 
-    async fn agree(&self, process: &mut Process, command: Command, scope: Scope, plan: &Plan) -> Option<Outcome> {
+    async fn agree(&self, process: &mut Process, typed: &Typed, scope: Scope, plan: &Plan) -> Option<Outcome> {
+        let command = typed.command;
         self.fleet.world().tell("an operator agrees", &format!("to {command:?}"));
         process.run().author = Author::Operator(command, plan.seen.clone());
         process.reaper.forget();
-        let wait = if command == Command::Sweep { seconds(pick(&[0, 0, 200])) } else { SILENCE_WAIT };
-        let outcome = self
-            .fleet
-            .serve(process, Request::agreed(scope, &plan.cases, Deadline::after(TIMEOUT)).waiting(wait))
-            .await?;
+        let wait = match command {
+            Command::Sweep => seconds(pick(&[0, 0, 200])),
+            Command::Release if typed.stop => LONGEST_STOP + SILENCE_WAIT,
+            _ => SILENCE_WAIT,
+        };
+        let request = Request::agreed(scope, &plan.cases, Deadline::after(TIMEOUT + wait.unsigned_abs())).waiting(wait);
+        let outcome = self.serve(process, typed, request).await?;
         let cases = || outcome.cases.iter().flatten();
         let mut world = self.fleet.world();
         if cases().any(|case| !case.applied.is_empty()) {
             world.count(
                 ["confirmed sweep", "ordered release", "pruned", "adopted by hand", "providerID set"][command as usize],
             );
+        }
+        if cases().any(|case| matches!(&case.applied[..], [(Change::Stop(_), _), .., (Change::Release, _)])) {
+            world.count("stop and release");
         }
         if cases().any(|case| case.planned.is_some()) {
             world.count("withheld after a yes");

@@ -147,7 +147,8 @@ fn a_mismatch_is_found_across_sweeps_that_may_not_wait() {
 #[test]
 fn an_address_that_matches_nothing_is_asked_about_less_and_less() {
     simulate(0, async {
-        let (fleet, mut asked) = (Fleet::new(Terms { knows_its_vpc: true, ..Terms::default() }), Vec::new());
+        let (fleet, mut asked) =
+            (Fleet::new(Terms { adopts: true, knows_its_vpc: true, ..Terms::default() }), Vec::new());
         fleet.world().launch(Machine { other_account: true, ..Machine::new(0) }, Naming::Stock, |_| ());
         for minute in 0..50 {
             fleet.run(Scope::Sweep).await;
@@ -184,6 +185,18 @@ fn confirmed_terminations_go_before_forgotten_nodes() {
 }
 
 #[test]
+fn a_forgotten_node_in_our_own_subnet_goes_at_the_end_of_its_grace() {
+    simulate(0, async {
+        let fleet = cluster(3, 0, no_releases());
+        fleet.world().machines[0].power = FORGOTTEN;
+        sleep(Duration::from_secs(130)).await;
+        assert_eq!(fleet.run(Scope::Sweep).await.deleted, 1);
+        assert!((170.0..171.0).contains(&fleet.times("delete").0));
+        assert_eq!((fleet.calls("ec2 subnets"), fleet.calls("ec2 interfaces")), (1, 1));
+    });
+}
+
+#[test]
 fn a_wait_ends_in_a_new_census_before_a_forgotten_node_is_deleted() {
     simulate(0, async {
         let fleet = cluster(3, 0, no_releases());
@@ -209,7 +222,7 @@ fn a_wave_of_forgotten_nodes_cannot_pass_under_the_limit_a_few_at_a_time() {
         }
         sleep(Duration::from_secs(130)).await;
         let report = fleet.run(Scope::Sweep).await;
-        assert_eq!((report.deleted, report.count("over-limit")), (8, 16));
+        assert_eq!((report.deleted, report.count("over-limit")), (0, 24));
     });
 }
 

@@ -3,7 +3,7 @@
 use crate::model::{Claim, Object, Pin, Volume};
 
 pub fn object(name: String, uid: &str) -> Object {
-    Object { namespace: "default".into(), uid: format!("{name}-{uid}"), name }
+    Object { namespace: "default".into(), uid: format!("{name}-{uid}").into(), name: name.into() }
 }
 
 pub struct LocalVolume {

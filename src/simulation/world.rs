@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::machine::{CLUSTER_VPC, Machine, Name, Shown, seconds};
+use super::machine::{Machine, Name, Shown, seconds};
+use super::record::Record;
+use super::topology::{Topology, UNRELATED_VPC};
 use super::workload::LocalVolume;
 use crate::fixtures::{self, NOW};
-use crate::model::{Identity, InstanceId, Lease, Node, Object, Pin, Placement, Readiness, Taint, keys};
+use crate::model::{Identity, InstanceId, Lease, Node, Placement, Readiness, Taint, keys};
 
 const HEARTBEAT: i64 = 10;
 pub const MONITOR_GRACE: i64 = 50;
@@ -27,43 +29,13 @@ pub enum Naming {
     CutShort(usize),
 }
 
-pub struct Record {
-    /// Without its identity, which is the product's to work out.
-    pub node: Node,
-    pub provider_id: String,
-    pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
-    pub host_names: Vec<String>,
-    /// The machine whose kubelet runs this Node, or last did.
-    pub machine: usize,
-    /// The machine that its providerID stands for.
-    pub provider: Option<usize>,
-    /// The machine whose id is its name.
-    pub namesake: Option<usize>,
-    pub adoption: Option<Adoption>,
-    pub lease: Lease,
-    pub heard: Timestamp,
-    /// Since when a taint has been evicting its pods.
-    pub evicting_since: Option<Timestamp>,
-    /// A pod tolerates every taint, so only the Node's delete frees its volume.
-    pub volumes_stick: bool,
-    pub marked_at: Timestamp,
-    pub changed_at: Timestamp,
-    pub pods: Vec<Object>,
-    /// When it got the last of its labels.
-    pub labelled_at: Timestamp,
-}
-
-#[derive(Clone, Copy)]
-pub struct Adoption {
-    pub instance: usize,
-    /// The machine whose systemUUID was recorded with it.
-    pub on: usize,
-}
-
 pub struct World {
+    pub topology: Topology,
+    pub adopts: bool,
     pub machines: Vec<Machine>,
     pub nodes: BTreeMap<String, Record>,
+    /// The Nodes that are gone, each with the time at which it went.
+    pub departed: Vec<(Timestamp, Record)>,
     pub volumes: Vec<LocalVolume>,
     /// The identities of the Events that can be made only once.
     pub events: BTreeSet<String>,
@@ -74,6 +46,12 @@ pub struct World {
     pub slow_rate: f64,
     pub ec2_latency: std::time::Duration,
     pub ec2_is_down: bool,
+    /// As in a zone's outage.
+    pub ec2_refuses_filters: bool,
+    /// When more than three Nodes were last seen to be down.
+    pub last_wide_outage: Timestamp,
+    /// Each excuse that the oracle has made, with what it was made for.
+    pub excused: BTreeSet<(&'static str, String)>,
     /// When a Node whose volumes stick was last released.
     pub last_stuck_release: Timestamp,
     pub violations: Vec<String>,
@@ -89,26 +67,13 @@ pub fn index_of(id: &InstanceId) -> Option<usize> {
     usize::from_str_radix(&id.as_str()[2..], 16).ok().filter(|_| id.as_str().len() == 19)
 }
 
-impl Record {
-    /// The machine that a Node in our scope says it is.
-    pub fn named(&self) -> Option<usize> {
-        let adopted = self.adoption.map_or(self.namesake, |it| (it.on == self.machine).then_some(it.instance));
-        self.provider.or(adopted).filter(|_| self.node.in_scope)
-    }
-
-    pub fn has_label(&self, Pin { key, value }: &Pin) -> bool {
-        self.labels.get(key) == Some(value)
-    }
-
-    pub fn is_what_it_names(&self) -> bool {
-        self.named() == Some(self.machine)
-    }
-}
-
 impl World {
     pub fn new() -> Self {
         let (machines, nodes, violations, tally, story) = Default::default();
         Self {
+            topology: Topology::default(),
+            adopts: true,
+            departed: Vec::new(),
             machines,
             nodes,
             volumes: Vec::new(),
@@ -119,6 +84,9 @@ impl World {
             slow_rate: 0.0,
             ec2_latency: std::time::Duration::ZERO,
             ec2_is_down: false,
+            ec2_refuses_filters: false,
+            last_wide_outage: Timestamp::MIN,
+            excused: BTreeSet::new(),
             last_stuck_release: Timestamp::MIN,
             violations,
             tally,
@@ -147,13 +115,18 @@ impl World {
         self.machines.len() - 1
     }
 
-    /// The new kubelet registers a Node, or takes over the one that has its name, providerID included.
     pub fn launch(&mut self, machine: Machine, naming: Naming, shape: impl FnOnce(&mut Record)) -> String {
-        let (index, now) = (self.add(machine), self.now());
-        let machine = self.machines[index].clone();
+        let index = self.add(machine);
+        self.register(index, naming, shape)
+    }
+
+    /// The machine's kubelet registers a Node, or takes over the one that has its name, providerID included.
+    pub fn register(&mut self, index: usize, naming: Naming, shape: impl FnOnce(&mut Record)) -> String {
+        let (machine, now) = (self.machines[index].clone(), self.now());
+        self.nodes.values_mut().for_each(|record| record.is_left_over |= record.machine == index);
         let (name, id) = (machine.node_name(), machine.instance().id);
         let what = if self.nodes.contains_key(&name) { "take over" } else { "join" };
-        self.tell(what, &format!("{name} as {naming:?}, on {machine:?}"));
+        self.tell(what, &format!("{name} as {naming:?}, on {machine}"));
         let (provider, provider_id) = match naming {
             Naming::ProviderId => (Some(index), Placement::format(&machine.instance())),
             Naming::Zoneless => (Some(index), format!("aws:////{id}")),
@@ -162,17 +135,25 @@ impl World {
             Naming::CutShort(other) => (Some(other), format!("aws:///{}a/{}", machine.region, &id.as_str()[..10])),
         };
         let record = self.nodes.entry(name.clone()).or_insert_with(|| {
-            let (name, uid, identity) = (name.clone(), format!("uid-{index}"), Identity::Foreign);
+            let (name, uid, identity) = (name.clone(), format!("uid-{index}-{}", self.version), Identity::Foreign);
             let mut record = Record {
                 node: Node { name, uid, identity, created: now, ..fixtures::node(0) },
                 provider_id,
                 labels: BTreeMap::new(),
                 annotations: BTreeMap::new(),
                 host_names: Vec::new(),
+                spells: (machine.name == Name::Address).then_some(machine.slot),
                 machine: index,
+                registered_at: now,
+                is_left_over: false,
+                was_looked_at: false,
                 provider,
-                namesake: (machine.name == Name::Id).then_some(index),
+                namesake: machine.namesake(),
                 adoption: None,
+                is_adoptable: self.adopts,
+                noticed_after: MONITOR_GRACE,
+                statuses: Vec::new(),
+                pod_lists: Vec::new(),
                 lease: Lease::Missing,
                 heard: now,
                 evicting_since: None,
@@ -187,15 +168,18 @@ impl World {
         });
         let (node, its_time) = (&mut record.node, now + seconds(machine.clock_skew));
         (node.addresses, node.ipv6_addresses) = (machine.internal_ips(), machine.ipv6());
-        (node.system_uuid, node.ready, node.since) = (format!("machine-{index}"), machine.readiness(), its_time);
-        (record.machine, record.heard, record.lease) = (index, now, Lease::Renewed(its_time));
+        node.system_uuid = if machine.is_virtual { String::new() } else { format!("machine-{index}") };
+        (node.ready, node.since, node.posted) = (machine.readiness(), its_time, Some(its_time));
+        (record.machine, record.registered_at, record.is_left_over) = (index, now, false);
+        (record.heard, record.noticed_after, record.was_looked_at) = (now, MONITOR_GRACE, false);
+        record.lease = if machine.has_no_lease { Lease::Missing } else { Lease::Renewed(its_time) };
         self.touch(&name);
         name
     }
 
     /// Adoption takes EC2's word for who has an address, so no stock Node moves in while that word is stale.
     pub fn shows_a_holder_of(&self, slot: u32) -> bool {
-        let mut there = self.machines.iter().filter(|machine| (machine.slot, machine.vpc) == (slot, CLUSTER_VPC));
+        let mut there = self.machines.iter().filter(|machine| machine.slot == slot && machine.vpc != UNRELATED_VPC);
         there.any(|machine| matches!(machine.shown(self.now()), Shown::Alive(_)))
     }
 
@@ -203,11 +187,31 @@ impl World {
         self.nodes.get_mut(name).unwrap()
     }
 
+    /// Also one that is gone, since a pod's or a claim's delete, or a stop, can land after that.
+    pub fn by_uid(&self, uid: &str) -> &Record {
+        let departed = self.departed.iter().map(|(_, record)| record);
+        self.nodes.values().chain(departed).find(|record| record.node.uid == uid).unwrap()
+    }
+
+    /// The Nodes that were there at some time from then on.
+    pub fn nodes_since(&self, from: Timestamp) -> impl Iterator<Item = &Record> {
+        self.nodes.values().chain(self.departed.iter().filter(move |(at, _)| *at >= from).map(|(_, record)| record))
+    }
+
+    pub fn is_heard(&self, record: &Record) -> bool {
+        !record.is_left_over && self.machines[record.machine].heartbeats()
+    }
+
     /// After any write: a new resourceVersion, and what the controllers make of it at once.
     pub fn touch(&mut self, name: &str) {
         self.version += 1;
         let now = self.now();
-        let Record { node, evicting_since, volumes_stick, changed_at, .. } = self.nodes.get_mut(name).unwrap();
+        let record = self.nodes.get_mut(name).unwrap();
+        let status = record.status();
+        let Record { node, evicting_since, volumes_stick, changed_at, statuses, .. } = record;
+        if statuses.last().is_none_or(|(_, last)| *last != status) {
+            statuses.push((now, status));
+        }
         *changed_at = now;
         node.resource_version = self.version.to_string();
         node.taints.retain(|taint| taint.key != keys::UNREACHABLE);
@@ -226,18 +230,23 @@ impl World {
         let (now, mut changed) = (self.now(), Vec::new());
         self.machines.iter_mut().for_each(|machine| machine.advance(now));
         let are_controlled = self.controllers_since <= now;
-        for Record { node, machine, lease, heard, evicting_since, volumes_stick, .. } in self.nodes.values_mut() {
+        for record in self.nodes.values_mut() {
+            let Record { node, machine, lease, heard, evicting_since, volumes_stick, noticed_after, .. } = record;
             let (machine, silence) = (&self.machines[*machine], now.duration_since(*heard).as_secs());
-            let before = (node.ready, node.volumes_attached);
-            if machine.heartbeats() && silence >= HEARTBEAT {
+            let before = (node.ready, node.posted, node.volumes_attached);
+            if machine.heartbeats() && !record.is_left_over && silence >= HEARTBEAT {
                 *heard += seconds(silence / HEARTBEAT * HEARTBEAT);
-                *lease = Lease::Renewed(*heard + seconds(machine.clock_skew));
+                let its_time = *heard + seconds(machine.clock_skew);
+                match machine.has_no_lease {
+                    true => node.posted = Some(its_time),
+                    false => *lease = Lease::Renewed(its_time),
+                }
                 if node.ready == Readiness::Unknown {
                     (node.ready, node.since) = (machine.readiness(), now + seconds(machine.clock_skew));
                 }
-            } else if are_controlled && silence >= MONITOR_GRACE && node.ready != Readiness::Unknown {
+            } else if are_controlled && silence >= *noticed_after && node.ready != Readiness::Unknown {
                 node.ready = Readiness::Unknown;
-                node.since = self.controllers_since.max(*heard + seconds(MONITOR_GRACE));
+                node.since = self.controllers_since.max(*heard + seconds(*noticed_after));
             }
             if are_controlled
                 && !*volumes_stick
@@ -245,7 +254,7 @@ impl World {
             {
                 node.volumes_attached = 0;
             }
-            if before != (node.ready, node.volumes_attached) {
+            if before != (node.ready, node.posted, node.volumes_attached) {
                 changed.push(node.name.clone());
             }
         }
@@ -257,7 +266,7 @@ impl World {
         let now = self.now();
         let node = &mut self.record(name).node;
         if node.finalizers.is_empty() {
-            self.nodes.remove(name);
+            self.departed.extend(self.nodes.remove(name).map(|record| (now, record)));
         } else {
             node.deleting_since.get_or_insert(now);
             self.touch(name);

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use std::sync::{Arc, Mutex};
+
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
@@ -74,12 +76,42 @@ fn tls_server_name_covers_an_address_that_the_certificate_lacks() {
 }
 
 #[test]
-fn no_proxy_is_matched_against_the_api_server() {
-    let proxy = Server::start(|_| Reply::new(502, ""));
-    let world = World::new().with("HTTPS_PROXY", &proxy.url().replace("127.0.0.1", "localhost"));
-    world.function().sweep().failed_with("KubernetesUnreachable");
-    let world = world.with("NO_PROXY", "127.0.0.1");
+fn a_proxy_is_used_for_any_server_but_one_on_loopback() {
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let log = asked.clone();
+    let proxy = Server::start(move |request| {
+        log.lock().unwrap().push(request.path.clone());
+        Reply::new(502, "")
+    });
+    let mut world = World::new().through_proxy().with("HTTP_PROXY", &proxy.url()).with("HTTPS_PROXY", &proxy.url());
     assert_reaps(&world, &mut world.function());
+    assert_eq!(*asked.lock().unwrap(), [""; 0]);
+
+    world.use_kubeconfig(&world.kubeconfig("https://api.invalid:6443", &world.token));
+    world.function_with_timeout(10).sweep().failed_with("KubernetesUnreachable");
+    assert_eq!(asked.lock().unwrap()[0], "api.invalid:6443");
+}
+
+#[test]
+fn a_kubeconfig_with_an_authority_that_also_skips_verification_is_refused() {
+    let mut world = World::new();
+    world.use_kubeconfig(
+        &world.reaper_kubeconfig().replace("    server:", "    insecure-skip-tls-verify: true\n    server:"),
+    );
+    assert_contains(world.function().sweep().failed_with("KubeconfigInvalid"), "Remove insecure-skip-tls-verify");
+}
+
+#[test]
+fn a_warm_process_reads_a_mended_kubeconfig_after_a_403() {
+    let mut world = World::apart();
+    world.kubectl(&["create", "serviceaccount", "nobody"]);
+    let powerless = world.kubeconfig(&world.admin.url, world.kubectl(&["create", "token", "nobody"]).trim());
+    let secret = MOTO.create_secret("SecretString", &powerless);
+    world.use_secret(&secret);
+    let mut function = world.function();
+    function.sweep().failed_with("KubernetesForbidden");
+    MOTO.update_secret(&secret, &world.reaper_kubeconfig());
+    assert_reaps(&world, &mut function);
 }
 
 #[test]

@@ -112,7 +112,8 @@ fn a_circle_is_found_at_any_length_and_depth() {
 fn the_simulation_s_oracle_takes_nothing_from_decide() {
     let simulation = sources(&project_path("src/simulation"), &[]);
     let truth = simulation.iter().filter(|(path, _)| {
-        path.first().is_some_and(|name| ["oracle", "world", "machine", "workload"].contains(&&**name))
+        path.first()
+            .is_some_and(|name| ["oracle", "world", "record", "topology", "machine", "workload"].contains(&&**name))
     });
     assert!(truth.clone().count() > 3);
     for (path, text) in truth {

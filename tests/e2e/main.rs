@@ -1,5 +1,6 @@
 //! The built binary against a real API server and moto, as the ServiceAccount of infra/.
 
+mod absence;
 mod adoption;
 mod advice;
 mod books;
@@ -36,6 +37,7 @@ mod sign_in;
 mod stress;
 #[path = "../support/mod.rs"]
 mod support;
+mod takeovers;
 mod template;
 mod unjoined;
 mod witness;

@@ -15,7 +15,14 @@ pub struct Ec2Call {
     pub filtered: Vec<String>,
 }
 
+const ACCOUNT: &str = "123456789012";
+const VPC: &str = "vpc-0a1b2c3d";
+
 impl Ec2Call {
+    pub fn action(&self) -> &str {
+        self.parameters.get("Action").map_or("", String::as_str)
+    }
+
     pub fn is_by_address(&self) -> bool {
         self.parameters.values().any(|value| value == "private-ip-address")
     }
@@ -63,10 +70,11 @@ impl FakeEc2 {
             };
             hook.and_then(|hook| hook(&call)).unwrap_or_else(|| {
                 let state = &mut *shared.lock().unwrap();
-                if call.request.body.contains("Action=StopInstances") {
-                    stop(&call, state)
-                } else {
-                    answer(&call, state)
+                match call.action() {
+                    "StopInstances" => stop(&call, state),
+                    "DescribeSubnets" => subnets(&call, ACCOUNT),
+                    "DescribeNetworkInterfaces" => interfaces(&[]),
+                    _ => answer(&call, state),
                 }
             })
         });
@@ -88,8 +96,12 @@ impl FakeEc2 {
 
     /// Gives an instance its primary address, until it is terminated.
     pub fn place(&self, id: &str, address: &str) {
+        self.place_in(id, address, VPC);
+    }
+
+    pub fn place_in(&self, id: &str, address: &str, vpc: &str) {
         if !self.state.lock().unwrap().by_address.get(address).is_some_and(|ids| ids.iter().any(|known| known == id)) {
-            self.describe(id, &format!("<privateIpAddress>{address}</privateIpAddress><vpcId>vpc-0a1b2c3d</vpcId>"));
+            self.describe(id, &format!("<privateIpAddress>{address}</privateIpAddress><vpcId>{vpc}</vpcId>"));
             self.state.lock().unwrap().by_address.entry(address.into()).or_default().push(id.into());
         }
     }
@@ -122,6 +134,25 @@ fn stop(call: &Ec2Call, state: &mut State) -> Reply {
     let listing = state.instances.get_mut(&call.named[0]).unwrap();
     (listing.state, listing.stop_reason) = ("stopped".into(), stop_reason("Client.UserInitiatedShutdown"));
     Reply::new(200, "<StopInstancesResponse/>")
+}
+
+/// Each VPC has 10.0.0.0/8.
+pub fn subnets(call: &Ec2Call, owner: &str) -> Reply {
+    let item =
+        |vpc| format!("<item><vpcId>{vpc}</vpcId><ownerId>{owner}</ownerId><cidrBlock>10.0.0.0/8</cidrBlock></item>");
+    let items: String = call.filtered.iter().map(item).collect();
+    Reply::new(200, format!("<DescribeSubnetsResponse><subnetSet>{items}</subnetSet></DescribeSubnetsResponse>"))
+}
+
+/// Each address with its owner.
+pub fn interfaces(held: &[(&str, &str)]) -> Reply {
+    let item = |(address, owner): &(&str, &str)| {
+        format!(
+            "<item><vpcId>{VPC}</vpcId><ownerId>{owner}</ownerId><privateIpAddress>{address}</privateIpAddress></item>"
+        )
+    };
+    let (root, items) = ("DescribeNetworkInterfacesResponse", held.iter().map(item).collect::<String>());
+    Reply::new(200, format!("<{root}><networkInterfaceSet>{items}</networkInterfaceSet></{root}>"))
 }
 
 fn stop_reason(code: &str) -> String {
@@ -172,7 +203,7 @@ fn page<'a>(instances: impl Iterator<Item = (&'a str, &'a str, String)>, next_to
     let item = |(id, state, more)| {
         let code = if state == "terminated" { 48 } else { 16 };
         format!(
-            "<item><instancesSet><item><tagSet>{tags}</tagSet><instanceId>{id}</instanceId>\
+            "<item><ownerId>{ACCOUNT}</ownerId><instancesSet><item><tagSet>{tags}</tagSet><instanceId>{id}</instanceId>\
              <instanceState><code>{code}</code><name>{state}</name></instanceState>\
              <placement><availabilityZone>us-east-1a</availabilityZone></placement>{more}</item></instancesSet></item>"
         )

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 pub use client::Client;
 pub use control_plane::ControlPlane;
 pub use etcd::EtcdCluster;
-pub use fake_ec2::{Ec2Call, FakeEc2, ec2_error, ec2_page};
+pub use fake_ec2::{Ec2Call, FakeEc2, ec2_error, ec2_page, interfaces, subnets};
 pub use function::{Function, Invocation, Variables, aws_variables, queue_batch, terminated_event};
 pub use http::{Reply, Request, Server};
 pub use issuer::{Issuer, query_error, web_identity_token};

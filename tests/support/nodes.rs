@@ -47,6 +47,11 @@ impl NodeSpec {
         Self::ready(name, instance).not_ready_for(300)
     }
 
+    /// The same, naming an instance that EC2 never had, at an address in moto's default subnet.
+    pub fn forgotten(name: &str, number: usize) -> Self {
+        Self::dead(name, &instance_id(number)).at(&format!("172.31.{}.{}", 1 + number / 250, 4 + number % 250))
+    }
+
     pub fn not_ready_for(self, seconds: i64) -> Self {
         self.condition("Unknown", seconds).lease_age(seconds + 50)
     }

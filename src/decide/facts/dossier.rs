@@ -77,11 +77,25 @@ impl Dossier {
         if old.identity != new.identity {
             self.trace.terminated_by = None;
         }
-        let (replaced, node) = (old.uid != new.uid, when.with(Rc::new(new)));
+        // A posted status is a heartbeat too.
+        if old.posted != new.posted {
+            self.lease_read = None;
+        }
+        // The ledger holds on to the Node that it judged, and need not have a copy of its own.
+        let (replaced, node) = (old.uid != new.uid, when.with(if **old == new { old.clone() } else { Rc::new(new) }));
         match replaced {
             true => *self = Self { replaced, ..Self::new(node) },
             false => self.node = node,
         }
+    }
+
+    pub(super) fn note_attempt(&mut self, change: Change, fate: Fate) {
+        // Its claims are in the ledger by now, and 15,000 Nodes' would not fit twice.
+        if (&change, &fate) == (&Change::Delete, &Fate::Applied) {
+            self.workload.take_if(|workload| workload.pods.is_none() && workload.pods_failure.is_none());
+        }
+        self.attempts.reserve_exact(1);
+        self.attempts.push((change, fate));
     }
 
     /// So that a preview shows what would follow. The match itself is a fact; only its record is missing.

@@ -2,32 +2,43 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
 
 use jiff::Timestamp;
 
 use super::dossier::{Dossier, Fate, Trace};
+use super::index::{Index, Names};
 use super::memo::Memo;
-use super::question::{Answer, Question};
+use super::question::{Answer, IfAllowed, Question};
 use super::workload::Removed;
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Details, Evidence, Fingerprint, Instance, Node, Pin, Pulse, Region, Seen, Volume};
+use crate::model::{
+    Account, Change, Details, Evidence, Fingerprint, Instance, InstanceId, Interface, Node, Pulse, Region, Seen,
+    Subnet, Volume,
+};
 
 type Holders = Result<Vec<Details>, Failure>;
 /// By each label in the first term of their affinity.
-type Volumes = BTreeMap<Fingerprint, (Pin, Vec<Rc<Volume>>)>;
+type Volumes = BTreeMap<Fingerprint, Vec<Rc<Volume>>>;
 
 pub struct Known {
     pub(in crate::decide) home: Option<Region>,
     pub(in crate::decide) listed: Seen<Result<(), Failure>>,
-    pub(in crate::decide) nodes: BTreeMap<String, Dossier>,
+    pub(in crate::decide) nodes: BTreeMap<Rc<str>, Box<Dossier>>,
+    index: RefCell<Index>,
+    /// Ours, as the instances that EC2 lists show it.
+    pub(in crate::decide) account: Option<Account>,
     /// Every region that a Node's clues point to.
     pub(in crate::decide) regions: BTreeSet<Region>,
     /// How many Ready Nodes have each InternalIP.
     pub(in crate::decide) ready_nodes_at: BTreeMap<Ipv4Addr, usize>,
     pub(in crate::decide) instances: BTreeMap<Instance, Seen<Evidence>>,
     pub(in crate::decide) addresses: BTreeMap<(Region, Ipv4Addr), Seen<Holders>>,
+    pub(in crate::decide) subnets: BTreeMap<(Region, String), Seen<IfAllowed<Vec<Subnet>>>>,
+    pub(in crate::decide) interfaces: BTreeMap<(Region, IpAddr), Seen<IfAllowed<Vec<Interface>>>>,
+    /// When we sent each stop that has not failed. Two Nodes can be on one instance.
+    pub(in crate::decide) stops: BTreeMap<InstanceId, Timestamp>,
     pub(in crate::decide) volumes: Option<Seen<Result<Volumes, Failure>>>,
     /// The Nodes whose pods could not be listed or deleted, since a pod was last deleted.
     pub(in crate::decide) failed_evictions: BTreeSet<String>,
@@ -36,26 +47,34 @@ pub struct Known {
 
 impl Known {
     pub fn new(listed: Seen<Vec<Node>>, home: Option<Region>) -> Self {
-        let (nodes, regions, ready_nodes_at, instances, addresses, volumes, failed_evictions, memo) =
-            Default::default();
         let mut known = Self {
             home,
             listed: listed.with(Ok(())),
-            nodes,
-            regions,
-            ready_nodes_at,
-            instances,
-            addresses,
-            volumes,
-            failed_evictions,
-            memo,
+            nodes: BTreeMap::new(),
+            index: RefCell::default(),
+            account: None,
+            regions: BTreeSet::new(),
+            ready_nodes_at: BTreeMap::new(),
+            instances: BTreeMap::new(),
+            addresses: BTreeMap::new(),
+            subnets: BTreeMap::new(),
+            interfaces: BTreeMap::new(),
+            stops: BTreeMap::new(),
+            volumes: None,
+            failed_evictions: BTreeSet::new(),
+            memo: RefCell::default(),
         };
         known.take_list(listed.fact);
         known
     }
 
     pub fn dossiers(&self) -> impl Iterator<Item = &Dossier> {
-        self.nodes.values()
+        self.nodes.values().map(|dossier| &**dossier)
+    }
+
+    /// Every Node that has this label or the like, and some that once had it.
+    pub(super) fn names_with(&self, wanted: Fingerprint) -> Names {
+        self.index.borrow_mut().find(wanted, self.nodes.iter().map(|(name, dossier)| (name, &*dossier.node.fact)))
     }
 
     /// A Node, once listed, keeps its dossier for the whole run.
@@ -72,6 +91,8 @@ impl Known {
             Question::Claims(..) | Question::Survivors(_) => false,
             Question::Instance(instance) => self.instances.contains_key(instance),
             Question::Address(region, address) => self.addresses.contains_key(&(region.clone(), *address)),
+            Question::Subnets(region, vpc) => self.subnets.contains_key(&(region.clone(), vpc.clone())),
+            Question::Interfaces(region, address) => self.interfaces.contains_key(&(region.clone(), *address)),
         }
     }
 
@@ -82,14 +103,14 @@ impl Known {
                 if node.as_ref().is_some_and(|node| node.identity != self.dossier(&name).node.fact.identity) {
                     self.memo.take();
                 }
-                self.change(&name, |dossier| dossier.update(when.with(node.map(|node| *node))));
+                self.change_node(&name, |dossier| dossier.update(when.with(node.map(|node| *node))));
             }
             Answer::Node(name, Err(failure)) => self.change(&name, |dossier| dossier.node_read = Some(Err(failure))),
             Answer::Lease(name, reading) => {
                 self.memo.get_mut().note_a_lease();
-                self.change(&name, |Dossier { trace, lease_read, .. }| {
+                self.change(&name, |Dossier { node, trace, lease_read, .. }| {
                     let take = |lease| trace.pulse = Some(Pulse::after(trace.pulse.take(), when.with(lease)));
-                    *lease_read = Some(reading.map(take));
+                    *lease_read = Some(reading.map(|lease| node.fact.heartbeat(lease)).map(take));
                 });
             }
             Answer::Pods(name, pods) => {
@@ -105,7 +126,7 @@ impl Known {
                 dossier
                     .workload_mut()
                     .claims
-                    .extend(read.into_iter().map(|(object, claim)| (object, when.with(claim))));
+                    .extend(read.into_iter().map(|(object, claim)| (object, Box::new(when.with(claim)))));
             }),
             Answer::Nodes(list) => {
                 self.listed = when.with(Ok(()));
@@ -120,15 +141,36 @@ impl Known {
                 self.addresses.insert((region, address), when.with(holders));
                 self.memo.take();
             }
+            Answer::Subnets(region, vpc, subnets) => {
+                self.subnets.insert((region, vpc), when.with(subnets));
+                self.memo.take();
+            }
+            Answer::Interfaces(region, address, interfaces) => {
+                self.interfaces.insert((region, address), when.with(interfaces));
+                self.memo.take();
+            }
         }
     }
 
     pub fn attempted(&mut self, name: &str, change: Change, fate: Fate) {
         if let (Change::Adopt(instance), Fate::Withheld) = (&change, &fate) {
-            self.change(name, |dossier| dossier.suppose_adopted(instance));
+            self.change_node(name, |dossier| dossier.suppose_adopted(instance));
             self.memo.take();
         }
-        self.change(name, |dossier| dossier.attempts.push((change, fate)));
+        self.change(name, |dossier| dossier.note_attempt(change, fate));
+    }
+
+    /// From the moment that a stop is sent, no other Node's order sends it too.
+    pub fn sending(&mut self, change: &Change, at: Timestamp) {
+        if let Change::Stop(instance) = change {
+            self.stops.insert(instance.id.clone(), at);
+        }
+    }
+
+    pub fn not_applied(&mut self, change: &Change) {
+        if let Change::Stop(instance) = change {
+            self.stops.remove(&instance.id);
+        }
     }
 
     /// For the delete of one pod or claim.
@@ -172,7 +214,7 @@ impl Known {
     pub fn trace(&self, name: &str) -> Trace {
         let Dossier { node, trace, .. } = self.dossier(name);
         let answers = self.whereabouts(&node.fact).filter_map(|instance| self.instances.get(&instance));
-        let terminated = answers.filter(|seen| seen.fact == Evidence::Terminated).map(|seen| seen.answered);
+        let terminated = answers.filter(|seen| seen.fact.is_terminated()).map(|seen| seen.answered);
         Trace { terminated_by: terminated.chain(trace.terminated_by).min(), ..trace.clone() }
     }
 
@@ -190,11 +232,15 @@ impl Known {
 
     /// The instance that a managed Node names, in each of its places.
     pub(in crate::decide) fn whereabouts<'a>(&self, node: &'a Node) -> impl Iterator<Item = Instance> + use<'a> {
-        self.places(node).into_iter().filter_map(|region| {
-            let named = node.instance()?;
-            let zone = named.zone.clone().filter(|_| named.region == region);
-            Some(Instance { region, zone, id: named.id.clone() })
-        })
+        self.places(node).into_iter().filter_map(|region| Some(node.instance()?.in_region(region)))
+    }
+
+    fn change_node(&mut self, name: &str, change: impl FnOnce(&mut Dossier)) {
+        if let Some(dossier) = self.nodes.get_mut(name) {
+            let old = dossier.node.fact.clone();
+            change(dossier);
+            self.index.get_mut().update(Some(&old), &dossier.node.fact);
+        }
     }
 
     fn change(&mut self, name: &str, change: impl FnOnce(&mut Dossier)) {
@@ -205,7 +251,8 @@ impl Known {
 
     /// A terminated instance stays terminated, whatever a lagging replica of EC2 says next.
     fn hear(&mut self, instance: Instance, evidence: Seen<Evidence>) {
-        if self.instances.get(&instance).is_none_or(|earlier| earlier.fact != Evidence::Terminated) {
+        self.account = self.account.or(evidence.fact.alive().and_then(|live| live.account));
+        if self.instances.get(&instance).is_none_or(|earlier| !earlier.fact.is_terminated()) {
             self.instances.insert(instance, evidence);
         }
         self.memo.take();
@@ -213,16 +260,22 @@ impl Known {
 
     fn take_list(&mut self, nodes: Vec<Node>) {
         self.ready_nodes_at.clear();
-        let mut unlisted: BTreeSet<String> = self.nodes.keys().cloned().collect();
+        let mut unlisted: BTreeSet<_> = self.nodes.keys().cloned().collect();
         for node in nodes {
             self.regions.extend(node.regions.iter().cloned());
             for address in node.addresses.iter().filter(|_| node.is_ready()) {
                 *self.ready_nodes_at.entry(*address).or_default() += 1;
             }
-            unlisted.remove(&node.name);
-            match self.nodes.get_mut(&node.name) {
-                Some(dossier) => dossier.update(self.listed.with(Some(node))),
-                None => drop(self.nodes.insert(node.name.clone(), Dossier::new(self.listed.with(Rc::new(node))))),
+            match unlisted.take(node.name.as_str()) {
+                Some(name) => {
+                    let reading = self.listed.with(Some(node));
+                    self.change_node(&name, |dossier| dossier.update(reading));
+                }
+                None => {
+                    self.index.get_mut().update(None, &node);
+                    let name = node.name.as_str().into();
+                    self.nodes.entry(name).or_insert_with(|| Box::new(Dossier::new(self.listed.with(Rc::new(node)))));
+                }
             }
         }
         for name in unlisted {
@@ -236,8 +289,7 @@ fn by_pin(volumes: Vec<Volume>) -> Volumes {
     let mut sorted = Volumes::new();
     for volume in volumes.into_iter().map(Rc::new) {
         for pin in volume.terms.iter().take(1).flatten() {
-            let entry = sorted.entry(Fingerprint::of(&pin.key, &pin.value));
-            entry.or_insert_with(|| (pin.clone(), Vec::new())).1.push(volume.clone());
+            sorted.entry(Fingerprint::of(&pin.key, &pin.value)).or_default().push(volume.clone());
         }
     }
     sorted

@@ -24,8 +24,10 @@ pub struct Memo {
     pub address_doubt: Option<Result<Option<Failure>, Need>>,
     /// Why the credentials may be for the wrong account, if they may.
     pub objection: Option<Result<Option<Failure>, Need>>,
-    pub is_an_overlay: Option<Result<Result<bool, Failure>, Need>>,
+    pub is_an_overlay: Option<Result<Result<Option<bool>, Failure>, Need>>,
     pub networks: BTreeMap<Region, Result<Rc<Networks>, Need>>,
+    pub vpcs_by_instance: BTreeMap<Region, Result<Rc<Vpcs>, Need>>,
+    pub vpcs_by_address: BTreeMap<Region, Result<Rc<Vpcs>, Need>>,
     /// Since the census last lapsed.
     leases_read: usize,
 }
@@ -47,6 +49,8 @@ pub struct Census {
     pub regions: BTreeMap<Region, Sight>,
     /// The uids of the Nodes that count towards the limit.
     pub forgotten: BTreeSet<String>,
+    /// Among those that we manage, in any region.
+    pub has_a_ready_node: bool,
     pub expires: Timestamp,
 }
 
@@ -63,6 +67,14 @@ pub struct Sight {
 #[derive(Default)]
 pub struct Networks {
     pub members: BTreeMap<String, BTreeSet<InstanceId>>,
+    /// There may be more.
+    pub failure: Option<Failure>,
+}
+
+/// Some of the cluster's VPCs in one region.
+#[derive(Default)]
+pub struct Vpcs {
+    pub ids: BTreeSet<String>,
     /// There may be more.
     pub failure: Option<Failure>,
 }

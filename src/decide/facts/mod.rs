@@ -1,6 +1,7 @@
 //! What a run has seen, and how long each fact lasts.
 
 mod dossier;
+mod index;
 mod known;
 mod memo;
 mod question;
@@ -9,9 +10,9 @@ mod workload;
 
 pub use dossier::{Dossier, Fate, Trace};
 pub use known::Known;
-pub(super) use memo::{Census, Downfall, Networks, RECOUNT_AFTER};
-pub(super) use question::require;
-pub use question::{Answer, Need, Question};
+pub(super) use memo::{Census, Downfall, Networks, RECOUNT_AFTER, Vpcs};
+pub use question::{Answer, IfAllowed, Need, Question};
+pub(super) use question::{Missing, require};
 pub use view::evidence_of;
 pub(super) use view::{Facts, NEW_NODE, Purpose, Reading};
 pub use workload::Removed;

@@ -1,10 +1,13 @@
 //! What can be asked of Kubernetes and EC2, and their answers.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
 
 use crate::failure::Failure;
-use crate::model::{Claim, Details, Evidence, Instance, Lease, Node, Object, Pod, Region, Volume};
+use crate::model::{Claim, Details, Evidence, Instance, Interface, Lease, Node, Object, Pod, Region, Subnet, Volume};
+
+/// `None` if our role lacks the right to ask, as one from an earlier release does.
+pub type IfAllowed<T> = Result<Option<T>, Failure>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Question {
@@ -19,8 +22,12 @@ pub enum Question {
     /// The claims on a Node's local volumes.
     Claims(String, Vec<Object>),
     Instance(Instance),
-    /// Whose primary address is this?
+    /// Whose primary address is this, in any VPC?
     Address(Region, Ipv4Addr),
+    /// Those of one VPC.
+    Subnets(Region, String),
+    /// Those that hold the address, of any account.
+    Interfaces(Region, IpAddr),
 }
 
 /// Never empty. Shared, because a census needs the same thousands of answers for each of its Nodes.
@@ -38,6 +45,8 @@ pub enum Answer {
     Claims(String, Vec<(Object, Result<Option<Claim>, Failure>)>),
     Instance(Instance, Evidence),
     Address(Region, Ipv4Addr, Result<Vec<Details>, Failure>),
+    Subnets(Region, String, IfAllowed<Vec<Subnet>>),
+    Interfaces(Region, IpAddr, IfAllowed<Vec<Interface>>),
 }
 
 impl Question {
@@ -49,6 +58,20 @@ impl Question {
             }
             _ => None,
         }
+    }
+}
+
+/// Takes answers one by one, and keeps what is missing so that it can be asked for in one go.
+#[derive(Default)]
+pub(in crate::decide) struct Missing(Vec<Question>);
+
+impl Missing {
+    pub fn take<T>(&mut self, answer: Result<T, Need>) -> Option<T> {
+        answer.map_err(|need| self.0.extend(need.iter().cloned())).ok()
+    }
+
+    pub fn require(self) -> Result<(), Need> {
+        require(self.0)
     }
 }
 

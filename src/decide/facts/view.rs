@@ -1,18 +1,20 @@
 //! The facts about one Node, as a rule may use them. This file alone knows how long a fact lasts.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::dossier::Dossier;
+use super::index;
 use super::known::Known;
-use super::question::{Need, Question, require};
+use super::question::{IfAllowed, Need, Question, require};
 use crate::decide::policy::Policy;
-use crate::failure::Failure;
+use crate::failure::{Failure, Kind};
 use crate::model::{
-    Details, Evidence, Fingerprint, Instance, Node, Pin, Pod, Pulse, Region, Seen, State, Volume, later,
+    Details, Evidence, Fingerprint, Instance, Interface, Lease, Mismatch, Node, Pin, Pod, Pulse, Region, Seen, State,
+    Subnet, Volume, later,
 };
 
 const LEASE_LIFE: SignedDuration = SignedDuration::from_secs(5);
@@ -69,11 +71,30 @@ impl<'a> Facts<'a> {
         self.known.dossiers().map(move |dossier| Self::new(self.known, dossier, self.policy, self.now, purpose))
     }
 
-    /// The same, from the Nodes that have all of these pins.
-    pub fn everyone_with(&self, pins: &[Pin]) -> impl Iterator<Item = Facts<'a>> {
+    /// The other Nodes that have all of these pins.
+    pub fn others_with(&self, pins: &[Pin]) -> impl Iterator<Item = Facts<'a>> {
         let tests: Vec<_> = pins.iter().map(Node::having).collect();
-        let having = self.known.dossiers().filter(move |dossier| tests.iter().all(|has| has(&dossier.node.fact)));
-        having.map(move |dossier| Self::new(self.known, dossier, self.policy, self.now, Purpose::Verdict))
+        let lists = pins.iter().map(|pin| self.known.names_with(Fingerprint::of(&pin.key, &pin.value)));
+        let names = lists.min_by_key(|names| names.len()).unwrap_or_default();
+        let others = (0..names.len()).filter_map(move |at| self.other(&names[at], Purpose::Verdict));
+        others.filter(move |other| tests.iter().all(|has| has(other.node)))
+    }
+
+    /// The other Nodes that point to this instance by an address or an id, or once did.
+    pub fn others_near(&self, live: &Details, purpose: Purpose) -> Vec<Facts<'a>> {
+        let wanted = live.all_addresses().map(index::of_address).chain([index::of_instance(&live.instance.id)]);
+        let names: BTreeSet<_> = wanted.flat_map(|wanted| self.known.names_with(wanted).to_vec()).collect();
+        names.iter().filter_map(|name| self.other(name, purpose)).collect()
+    }
+
+    fn other(&self, name: &str, purpose: Purpose) -> Option<Facts<'a>> {
+        let dossier = self.known.dossier(name);
+        (name != self.node.name && !dossier.gone)
+            .then(|| Self::new(self.known, dossier, self.policy, self.now, purpose))
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        self.purpose
     }
 
     /// When the first of the facts that were handed out goes stale.
@@ -144,15 +165,49 @@ impl<'a> Facts<'a> {
             _ => return Err([Question::Volumes].into()),
         };
         let labels = self.node.labels.fingerprints().chain([Fingerprint::of(Pin::NAME, &self.node.name)]);
-        let pinned = labels.filter_map(|label| volumes.get(&label)).filter(|(pin, _)| counts(pin));
-        let found = pinned.flat_map(|(_, volumes)| volumes).map(|volume| (&volume.name, &**volume));
+        let pinned_by = |label: Fingerprint| {
+            let volumes = volumes.get(&label)?;
+            let pin = volumes[0].terms[0].iter().find(|pin| Fingerprint::of(&pin.key, &pin.value) == label)?;
+            counts(pin).then_some(volumes)
+        };
+        let found = labels.filter_map(pinned_by).flatten().map(|volume| (&volume.name, &**volume));
         Ok(Ok(found.collect::<BTreeMap<_, _>>().into_values().collect()))
     }
 
+    pub fn subnets(&self, region: &Region, vpc: &str) -> Reading<'a, Option<&'a [Subnet]>> {
+        let seen = self.known.subnets.get(&(region.clone(), vpc.into()));
+        self.if_allowed(seen, CENSUS_LIFE).ok_or_else(|| [Question::Subnets(region.clone(), vpc.into())].into())
+    }
+
+    pub fn interfaces(&self, region: &Region, address: IpAddr) -> Reading<'a, Option<&'a [Interface]>> {
+        let seen = self.known.interfaces.get(&(region.clone(), address));
+        let seen = seen.filter(|seen| seen.asked >= self.dossier.unchanged_since);
+        self.if_allowed(seen, ADDRESS_LIFE).ok_or_else(|| [Question::Interfaces(region.clone(), address)].into())
+    }
+
+    /// `None` if it must be asked for.
+    fn if_allowed<T>(
+        &self,
+        seen: Option<&'a Seen<IfAllowed<Vec<T>>>>,
+        life: SignedDuration,
+    ) -> Option<Result<Option<&'a [T]>, &'a Failure>> {
+        let seen = seen.filter(|seen| !matches!(seen.fact, Ok(Some(_))) || self.lasts(seen.asked, life))?;
+        Some(seen.fact.as_ref().map(Option::as_deref))
+    }
+
     pub fn pulse(&self) -> Reading<'a, &'a Pulse> {
+        self.pulse_since(Timestamp::MIN)
+    }
+
+    pub fn pulse_since(&self, earliest: Timestamp) -> Reading<'a, &'a Pulse> {
+        let is_usable = |asked| asked >= earliest && self.lasts(asked, LEASE_LIFE);
+        // With no Lease, the heartbeat is on the Node.
+        let is_posted = matches!(self.dossier.lease(), Some(Lease::Posted(_)));
+        let is_behind = is_posted && self.dossier.node.asked < earliest && self.dossier.node_read == Some(Ok(()));
+        require(is_behind.then(|| Question::Node(self.node.name.clone())))?;
         match (&self.dossier.lease_read, &self.dossier.trace.pulse) {
             (Some(Err(failure)), _) => Ok(Err(failure)),
-            (Some(Ok(())), Some(pulse)) if self.lasts(pulse.latest.asked, LEASE_LIFE) => Ok(Ok(pulse)),
+            (Some(Ok(())), Some(pulse)) if is_usable(pulse.latest.asked) => Ok(Ok(pulse)),
             _ => Err([Question::Lease(self.node.name.clone())].into()),
         }
     }
@@ -178,7 +233,7 @@ impl<'a> Facts<'a> {
             }
         }
         match weightiest(heard) {
-            Some(found @ (Evidence::Alive(_) | Evidence::Terminated)) => Ok(found),
+            Some(found @ (Evidence::Alive(_) | Evidence::Terminated(_))) => Ok(found),
             found => require(missing).map(|()| found.unwrap_or(&Evidence::Absent)),
         }
     }
@@ -189,9 +244,20 @@ impl<'a> Facts<'a> {
         seen.map(|seen| &seen.fact).ok_or_else(|| [Question::Instance(instance.clone())].into())
     }
 
+    /// Also for a Node out of scope. `None` if it names no instance, or we may not ask about one that is not ours.
+    pub fn evidence_in_any_scope(&self) -> Result<Option<&'a Evidence>, Need> {
+        let is_denied = |evidence: &Evidence| evidence.failure().is_some_and(|it| it.kind == Kind::Ec2Denied);
+        Ok(match self.node.identity.instance() {
+            None => None,
+            Some(_) if self.node.in_scope => Some(self.evidence()?),
+            Some(named) => Some(self.evidence_about(named, Timestamp::MIN)?).filter(|evidence| !is_denied(evidence)),
+        })
+    }
+
     fn is_usable(&self, seen: &Seen<Evidence>, earliest: Timestamp) -> bool {
         let life = match &seen.fact {
-            Evidence::Terminated | Evidence::Unknown(_) => return true,
+            Evidence::Terminated(_) => return true,
+            Evidence::Unknown(_) => return self.known.stops.is_empty() || seen.asked >= earliest,
             Evidence::Alive(live) if live.state == State::Stopped => STOPPED_LIFE,
             Evidence::Alive(_) | Evidence::Absent => EVIDENCE_LIFE,
         };
@@ -200,6 +266,16 @@ impl<'a> Facts<'a> {
 
     pub fn last_heard(&self) -> Option<&'a Evidence> {
         evidence_of(self.known, self.node)
+    }
+
+    pub fn was_terminated(&self) -> bool {
+        self.last_heard().is_some_and(Evidence::is_terminated)
+    }
+
+    /// Our mismatch mark, if it binds this run. `absent` says only that some account does not list the instance.
+    pub fn mark(&self) -> Option<Mismatch> {
+        let is_listed = || self.last_heard().is_some_and(|heard| heard.alive().is_some() || heard.is_terminated());
+        self.node.mismatch.filter(|mark| *mark == Mismatch::Terminated || !is_listed())
     }
 
     /// The call about its instance in this very region failed.
@@ -238,7 +314,7 @@ impl<'a> Facts<'a> {
 fn weightiest<'a>(answers: impl IntoIterator<Item = &'a Evidence>) -> Option<&'a Evidence> {
     answers.into_iter().min_by_key(|evidence| match evidence {
         Evidence::Alive(_) => 0,
-        Evidence::Terminated => 1,
+        Evidence::Terminated(_) => 1,
         Evidence::Unknown(_) => 2,
         Evidence::Absent => 3,
     })

@@ -19,7 +19,7 @@ pub struct Workload {
     /// When the delete of a pod was last answered, or given up on.
     pub(in crate::decide) last_pod_delete: Option<Timestamp>,
     /// `None` for one that does not exist.
-    pub(in crate::decide) claims: BTreeMap<Object, Seen<Result<Option<Claim>, Failure>>>,
+    pub(in crate::decide) claims: BTreeMap<Object, Box<Seen<Result<Option<Claim>, Failure>>>>,
     pub(in crate::decide) progress: BTreeMap<Object, Progress>,
 }
 

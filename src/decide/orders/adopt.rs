@@ -34,7 +34,7 @@ pub(super) fn adopt(facts: &Facts, typed: &Instance) -> Result<Ruling, Need> {
             let cause = format!("{name} is Ready, but {} is not alive in {}", typed.id, typed.region);
             return mistaken(cause, "Check the id, --region and --profile");
         }
-        Evidence::Terminated => (typed, Some(Risk::Terminated)),
+        Evidence::Terminated(_) => (typed, Some(Risk::Terminated)),
         Evidence::Absent => (typed, Some(Risk::Unlisted)),
     };
     Ok(Ruling::from(Reason::Ordered).making(Change::Adopt(instance.clone())).at_risk(risk))
@@ -48,7 +48,7 @@ pub(super) fn fill(facts: &Facts) -> Result<Ruling, Need> {
     Ok(match facts.evidence()? {
         // A name or a CSI annotation alone is too weak for something permanent.
         Evidence::Alive(live) if !node.identity.lacks_annotation() || node.is_at(live) => match gap(facts, live)? {
-            Ok(Some(Gap::Newcomer | Gap::UnrelatedVpc)) => ordered,
+            Ok(Some(Gap::Newcomer | Gap::UnrelatedVpc | Gap::Shared)) => ordered,
             Ok(_) => ordered.making(update(node, live)),
             Err(failure) => failed(&failure),
         },

@@ -6,11 +6,13 @@ mod etcd;
 mod prune;
 mod refusal;
 mod release;
+mod stop;
 
 pub use drill::{Claimant, Disposal};
 pub use etcd::{EtcdFacts, Removal};
 pub use prune::exclusion_from_prune;
 pub use refusal::{MEND_PROVIDER_ID, TURN_ADOPTION_ON};
+pub use stop::LONGEST_STOP;
 
 use super::brief::{Order, Wish};
 use super::facts::{Facts, Need};
@@ -21,7 +23,7 @@ use crate::model::{Change, Node};
 
 pub(super) fn order_rows(facts: &Facts, Order { shown, wish }: &Order) -> Result<Ruling, Need> {
     let ordered = Ruling::from(Reason::Ordered);
-    if facts.dossier.was_adopted() || facts.dossier.applied().any(|change| !change.is_preliminary()) {
+    if facts.dossier.was_adopted() || facts.dossier.applied().any(Change::is_on_the_node) {
         return Ok(ordered);
     }
     if *wish != Wish::Clean && !is_the_same_machine(shown, facts.node) {

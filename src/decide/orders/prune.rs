@@ -3,14 +3,17 @@
 use jiff::Timestamp;
 
 use super::refusal::failed;
+use crate::decide::consent::Risk;
 use crate::decide::facts::{Facts, Need, Purpose, require};
 use crate::decide::reason::{Clue, Proof, Reason};
 use crate::decide::rules::heartbeat::{Heartbeat, heartbeat};
 use crate::decide::rules::hold::grace_end;
+use crate::decide::rules::location::{Location, locate};
 use crate::decide::rules::machine::{Behind, behind, summon};
+use crate::decide::rules::vpcs::may_be_in_the_cluster;
 use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Evidence, Identity, Mismatch, Node};
+use crate::model::{Change, Details, Evidence, Identity, InstanceId, Mismatch, Node};
 
 pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
     let node = facts.node;
@@ -26,8 +29,16 @@ pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
         Evidence::Absent if is_in_a_blind_region(facts) => {
             return Ok(left_out(Reason::Ordered, "EC2 lacks the instance that it names, but also that of a live Node"));
         }
-        Evidence::Terminated | Evidence::Absent => {}
+        Evidence::Terminated(_) | Evidence::Absent => {}
     }
+    let risk = match locate(facts)? {
+        Location::Unanswered(failure) => return Ok(failed(&failure)),
+        Location::Elsewhere(sign) => {
+            return Ok(left_out(Reason::Mismatch(Proof::Address(sign)), "its machine may be outside this account"));
+        }
+        Location::Unclear(doubt) => Some(Risk::MayBeElsewhere(doubt)),
+        Location::OurSubnet => None,
+    };
     // Asked before the Lease, so that the Lease does not go stale while EC2 answers.
     summon(facts)?;
     facts.holders_since(Timestamp::MIN).map(drop)?;
@@ -40,17 +51,31 @@ pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
         }
     };
     // With no word on an instance of its own, even a holder that came later leaves it out.
-    let behind = match facts.holders_since(silent_since)?.map(|holders| holders.first().copied()) {
-        Err(failure) => Behind::Unknown(failure.clone()),
-        Ok(Some(holder)) => Behind::Another(Proof::Holder(holder.instance.id.clone(), Clue::InternalIp)),
+    let behind = match first_holder(facts, silent_since)? {
+        Err(failure) => Behind::Unknown(failure),
+        Ok(Some(holder)) => Behind::Another(Proof::Holder(holder, Clue::InternalIp), Again::NotInThisRun),
         Ok(None) => behind(facts, None, silent_since)?,
     };
     Ok(match behind {
         Behind::Unknown(failure) => failed(&failure),
-        Behind::Another(proof) => left_out(Reason::Mismatch(proof), "an instance holds its address"),
+        Behind::Another(proof, _) => left_out(Reason::Mismatch(proof), "an instance holds its address"),
         _ if facts.now < grace_end(facts) => left_out(Reason::Ordered, "its grace has not ended"),
-        Behind::Named | Behind::NobodyElse(_) => Ruling::from(Reason::Ordered).making(Change::Delete),
+        Behind::Named | Behind::NobodyElse(_) => Ruling::from(Reason::Ordered).making(Change::Delete).at_risk(risk),
     })
+}
+
+fn first_holder(facts: &Facts, since: Timestamp) -> Result<Result<Option<InstanceId>, Failure>, Need> {
+    let holders = match facts.holders_since(since)? {
+        Ok(holders) => holders,
+        Err(failure) => return Ok(Err(failure.clone())),
+    };
+    for holder in holders {
+        let counts = if facts.policy.vpcs.is_empty() { Ok(true) } else { may_be_in_the_cluster(facts, holder)? };
+        if counts != Ok(false) {
+            return Ok(counts.map(|_| Some(holder.instance.id.clone())));
+        }
+    }
+    Ok(Ok(None))
 }
 
 fn left_out(reason: Reason, why: &'static str) -> Ruling {
@@ -59,9 +84,11 @@ fn left_out(reason: Reason, why: &'static str) -> Ruling {
 
 /// As in a sweep, one Node that is marked `absent` shows that this account does not see the whole region.
 fn is_in_a_blind_region(facts: &Facts) -> bool {
-    let region = |node: &Node| node.instance().map(|instance| instance.region.clone());
-    let is_a_warning =
-        |other: Facts| other.node.mismatch == Some(Mismatch::Absent) && region(other.node) == region(facts.node);
+    let places = facts.known.places(facts.node);
+    let is_a_warning = |other: Facts| {
+        let is_nearby = || other.known.places(other.node).iter().any(|region| places.contains(region));
+        other.node.in_scope && other.mark() == Some(Mismatch::Absent) && is_nearby()
+    };
     facts.node.instance().is_some() && facts.everyone(Purpose::Verdict).any(is_a_warning)
 }
 
@@ -76,6 +103,7 @@ pub fn exclusion_from_prune(node: &Node) -> Option<&'static str> {
         (node.mismatch.is_some(), "it is marked as a mismatch"),
         (node.deleting_since.is_some(), "it is already being deleted"),
         (node.addresses.is_empty(), "it has no IPv4 InternalIP"),
+        (node.is_virtual(), "it may be a virtual kubelet's, with no machine behind it"),
     ];
     rows.into_iter().find_map(|(applies, why)| applies.then_some(why))
 }
@@ -89,7 +117,9 @@ fn address_doubt(facts: &Facts) -> Result<Option<Failure>, Need> {
             match other.holders_since(Timestamp::MIN) {
                 Err(need) => missing.extend(need.iter().cloned()),
                 Ok(Err(failure)) => doubts.push(failure.clone()),
-                Ok(Ok(holders)) if holders.is_empty() => doubts.push(not_found(other.node)),
+                Ok(Ok(holders)) if !holders.iter().any(|holder| is_in_the_setting(facts, holder)) => {
+                    doubts.push(not_found(other.node))
+                }
                 Ok(Ok(_)) => {}
             }
         }
@@ -100,6 +130,10 @@ fn address_doubt(facts: &Facts) -> Result<Option<Failure>, Need> {
         require(missing).map(|()| doubts.into_iter().next().or_else(|| (!any_is_ready).then(unvouched)))
     };
     facts.known.memo.borrow_mut().address_doubt.get_or_insert_with(work_out).clone()
+}
+
+fn is_in_the_setting(facts: &Facts, live: &Details) -> bool {
+    facts.policy.vpcs.is_empty() || live.vpc.as_ref().is_some_and(|vpc| facts.policy.vpcs.contains(vpc))
 }
 
 fn not_found(node: &Node) -> Failure {

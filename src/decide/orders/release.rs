@@ -1,6 +1,7 @@
 //! `release`: free a Node's workload, after stopping its instance if need be.
 
 use super::refusal::{TURN_ADOPTION_ON, failed, refuse};
+use super::stop::while_stopping;
 use crate::decide::consent::Risk;
 use crate::decide::facts::{Facts, Need};
 use crate::decide::reason::{Gap, Proof, Reason};
@@ -9,6 +10,7 @@ use crate::decide::rules::hold::may_release;
 use crate::decide::rules::stopped::unexcused;
 use crate::decide::verdict::{Again, Ruling};
 use crate::model::{Change, Details, Evidence, Identity, State};
+use crate::text::quoted;
 
 pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
     let (node, ordered) = (facts.node, Ruling::from(Reason::Ordered));
@@ -27,17 +29,20 @@ pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
     if node.is_ready() {
         return refused("is Ready", "Use `kubectl drain` to move the pods of a live Node");
     }
-    if node.mismatch.is_some() {
-        return refused("is marked as a mismatch", "Find its real machine first; see docs/runbook.md#mismatch");
+    if let Some(waiting) = while_stopping(facts, named)? {
+        return Ok(waiting);
     }
     let evidence = facts.evidence()?;
+    if facts.mark().is_some() && evidence.failure().is_none() {
+        return refused("is marked as a mismatch", "Find its real machine first; see docs/runbook.md#mismatch");
+    }
     match evidence {
         Evidence::Unknown(failure) => return Ok(failed(failure)),
         Evidence::Absent => {
             let cause = format!("names {}, which EC2 does not list", named.id);
             return refused(&cause, "Check --profile and --region; `ec2-node-reaper sweep` clears forgotten Nodes");
         }
-        Evidence::Terminated | Evidence::Alive(_) => {}
+        Evidence::Terminated(_) | Evidence::Alive(_) => {}
     }
     let heartbeating = || refuse(facts, "is heartbeating", "Use `kubectl drain` to move the pods of a live Node");
     let gap = match guard(facts, evidence, evidence.alive())? {
@@ -45,12 +50,15 @@ pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
         Guard::LeaseUnread(failure) | Guard::MachineUnknown(failure) | Guard::Outlived(_, Some(failure)) => {
             return Ok(failed(&failure));
         }
-        Guard::Mismatch(Proof::Holder(holder, clue)) => {
+        Guard::Mismatch(Proof::Holder(holder, clue), again) => {
             let cause = format!("is a mismatch: {holder} {clue}, and may be the machine behind it");
-            return refused(&cause, "See docs/runbook.md#mismatch");
+            return Ok(refuse(facts, &cause, "See docs/runbook.md#mismatch").again(again));
         }
         Guard::InDoubt { until } => return Ok(heartbeating().again(Again::Soon(until))),
-        Guard::Mismatch(_) | Guard::Outlived(..) | Guard::Beating { .. } => return Ok(heartbeating()),
+        Guard::Outlived(..) => {
+            return refused("went on heartbeating after its instance was terminated", "See docs/runbook.md#mismatch");
+        }
+        Guard::Mismatch(..) | Guard::Beating { .. } => return Ok(heartbeating()),
     };
     let ruling = match evidence.alive() {
         Some(live) => while_alive(facts, live, gap, stop)?,
@@ -80,9 +88,16 @@ fn while_alive(facts: &Facts, live: &Details, gap: Option<Gap>, stop: bool) -> R
             ),
         ),
         (_, Err(failure)) => failed(&failure),
+        (_, Ok(Some(Gap::Shared))) => refuse(
+            facts,
+            &format!("names {id}, which {}, as after a host is renamed", Gap::Shared),
+            &format!("If this Node is left over, run `kubectl delete node {}`", quoted(&facts.node.name)),
+        ),
         (_, Ok(Some(gap))) => {
             let fix = match gap {
-                Gap::Elsewhere | Gap::Newcomer => "Find the Node's real instance in EC2, and stop or terminate that",
+                Gap::Elsewhere | Gap::Newcomer | Gap::Shared => {
+                    "Find the Node's real instance in EC2, and stop or terminate that"
+                }
                 Gap::UnrelatedVpc | Gap::UnknownVpc => "If that VPC is the cluster's, list it in --vpc",
             };
             refuse(facts, &format!("names {id}, which {gap} and may be someone else's machine"), fix)

@@ -1,13 +1,22 @@
-//! A person can sweep with the wrong account. Its marks would then switch the function off for every Node.
+//! With the wrong account every instance looks absent, and a person's sweep would mark or delete every Node.
 
 use jiff::Timestamp;
 
 use super::machine::{Behind, behind};
-use crate::decide::facts::{Facts, Need, Purpose, require};
+use crate::decide::facts::{Facts, Missing, Need, Purpose};
 use crate::failure::{Failure, Kind};
-use crate::model::Evidence;
+use crate::model::{Evidence, Identity};
 
-/// `None` if a Ready Node shows that EC2 sees the cluster, or none shows that it does not.
+/// What one Node shows about the credentials.
+enum Sign {
+    Listed,
+    /// It is Ready, and old enough to be listed.
+    Unlisted,
+    Unanswered(Failure),
+    Nothing,
+}
+
+/// `None` if some Node shows that EC2 sees the cluster, or none shows that it does not.
 pub fn objection(facts: &Facts) -> Result<Option<Failure>, Need> {
     if let Some(objection) = &facts.known.memo.borrow().objection {
         return objection.clone();
@@ -17,27 +26,67 @@ pub fn objection(facts: &Facts) -> Result<Option<Failure>, Need> {
 }
 
 fn work_out(facts: &Facts) -> Result<Option<Failure>, Need> {
-    let (mut objection, mut missing) = (None, Vec::new());
-    for other in
-        facts.everyone(Purpose::Verdict).filter(|other| other.node.is_ready() && other.node.instance().is_some())
-    {
-        let behind_it = other.evidence().and_then(|evidence| match evidence {
-            Evidence::Alive(_) | Evidence::Terminated => Ok(Behind::Named),
-            Evidence::Unknown(failure) => Ok(Behind::Unknown(failure.clone())),
-            Evidence::Absent => behind(&other, None, Timestamp::MIN),
-        });
-        match behind_it {
-            Err(need) => missing.extend(need.iter().cloned()),
-            Ok(Behind::Named | Behind::Another(_)) => return Ok(None),
-            Ok(Behind::Unknown(failure)) => objection = objection.or(Some(failure)),
-            Ok(Behind::NobodyElse(_)) if other.is_new() => {}
-            Ok(Behind::NobodyElse(_)) => objection = Some(wrong_account()),
+    let is_managed = |other: &Facts| other.node.is_ready() && other.node.instance().is_some();
+    if facts.everyone(Purpose::Verdict).any(|other| is_managed(&other) && !other.is_new()) {
+        return weigh(facts.everyone(Purpose::Verdict).filter(is_managed));
+    }
+    // The other Nodes may well be another account's, so here any sign of the right one is enough.
+    let Some(objection) = weigh(facts.everyone(Purpose::Verdict))? else { return Ok(None) };
+    Ok((!sees_its_vpc(facts)?).then_some(objection))
+}
+
+fn weigh<'a>(nodes: impl Iterator<Item = Facts<'a>>) -> Result<Option<Failure>, Need> {
+    let (mut objection, mut missing) = (None, Missing::default());
+    for other in nodes {
+        match missing.take(sign(&other)) {
+            Some(Sign::Listed) => return Ok(None),
+            Some(Sign::Unanswered(failure)) => objection = objection.or(Some(failure)),
+            Some(Sign::Unlisted) => objection = Some(wrong_account()),
+            Some(Sign::Nothing) | None => {}
         }
     }
-    require(missing).map(|()| objection)
+    missing.require().map(|()| objection)
+}
+
+fn sign(other: &Facts) -> Result<Sign, Need> {
+    let node = other.node;
+    let unlisted = if node.is_ready() && !other.is_new() { Sign::Unlisted } else { Sign::Nothing };
+    if !node.in_scope && !node.is_ready() {
+        return Ok(Sign::Nothing);
+    }
+    let is_stock = matches!(node.identity, Identity::Adoptable | Identity::AdoptedElsewhere);
+    if is_stock && node.is_ready() && !node.addresses.is_empty() {
+        // Unrelated VPCs share ranges, so a holder is no proof of the right account.
+        return Ok(match other.holders_since(Timestamp::MIN)? {
+            Ok(holders) if holders.is_empty() => unlisted,
+            Ok(_) => Sign::Nothing,
+            Err(failure) => Sign::Unanswered(failure.clone()),
+        });
+    }
+    let Some(evidence) = other.evidence_in_any_scope()? else { return Ok(Sign::Nothing) };
+    Ok(match evidence {
+        Evidence::Alive(_) | Evidence::Terminated(_) => Sign::Listed,
+        Evidence::Unknown(failure) => Sign::Unanswered(failure.clone()),
+        Evidence::Absent if !node.is_ready() || !node.in_scope => unlisted,
+        Evidence::Absent => match behind(other, None, Timestamp::MIN)? {
+            Behind::Named | Behind::Another(..) => Sign::Listed,
+            Behind::Unknown(failure) => Sign::Unanswered(failure),
+            Behind::NobodyElse(_) => unlisted,
+        },
+    })
+}
+
+fn sees_its_vpc(facts: &Facts) -> Result<bool, Need> {
+    let (mut missing, mut sees) = (Missing::default(), false);
+    for (region, vpc) in facts.known.home.iter().flat_map(|home| facts.policy.vpcs.iter().map(move |vpc| (home, vpc))) {
+        sees |= matches!(missing.take(facts.subnets(region, vpc)), Some(Ok(Some([_, ..]))));
+    }
+    missing.require().map(|()| sees)
 }
 
 fn wrong_account() -> Failure {
     let cause = "EC2 lists none of the Ready Nodes, so these credentials are probably for another account";
-    Failure::new(Kind::Refused, cause, "Check --profile and --region, or narrow --selector")
+    let fix =
+        "Check --profile and --region. For a cluster that spans accounts, give this account's --selector and --vpc";
+    Failure::new(Kind::Refused, cause, fix)
 }

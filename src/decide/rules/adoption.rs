@@ -42,7 +42,7 @@ pub fn adoption(facts: &Facts) -> Result<Adoption, Need> {
             Behind::NobodyElse(_) => {
                 Adoption::Refused("the instance at its InternalIP was launched after its last heartbeat")
             }
-            Behind::Another(_) => Adoption::Refused("its name or its addresses point to another instance too"),
+            Behind::Another(..) => Adoption::Refused("its name or its addresses point to another instance too"),
             Behind::Unknown(failure) => Adoption::Failed(failure),
         }
     })

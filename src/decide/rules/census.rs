@@ -5,12 +5,14 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::account::objection;
 use super::hold::grace_end;
+use super::location::{Location, locate};
 use super::machine::{Behind, behind};
 use crate::decide::facts::{Census, Facts, Fate, NEW_NODE, Need, Purpose, RECOUNT_AFTER, require};
-use crate::decide::reason::{Blindness, Doubt};
+use crate::decide::reason::{Blindness, Doubt, Reason, Sign};
 use crate::decide::verdict::Ruling;
-use crate::failure::Failure;
+use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, Mismatch, later};
 
 /// After this long not Ready, absence needs no further proof.
@@ -22,11 +24,12 @@ type OwnRows = fn(&Facts) -> Result<Option<Ruling>, Need>;
 pub enum Absence {
     Unanswered(Failure),
     Blind(Blindness),
+    Elsewhere(Sign),
     Unproven { doubt: Doubt, until: Timestamp },
     Proven { since: Timestamp },
 }
 
-/// This Node counts even if it fell due only after the count.
+/// This Node counts even if it went down only after the count.
 pub fn forgotten_with(facts: &Facts, census: &Census) -> usize {
     census.forgotten.len() + usize::from(!census.forgotten.contains(&facts.node.uid))
 }
@@ -40,29 +43,51 @@ pub fn confirm(facts: &Facts, census: &Census, due: Timestamp) -> Result<(), Nee
     Ok(())
 }
 
-pub fn absence(facts: &Facts, Census { regions, .. }: &Census) -> Absence {
+pub fn absence(facts: &Facts, Census { regions, has_a_ready_node, .. }: &Census) -> Result<Absence, Need> {
     let node = facts.node;
     let sights: Vec<_> = facts.known.places(node).iter().filter_map(|region| regions.get(region)).collect();
     if let Some(failure) = sights.iter().find_map(|sight| sight.failure.as_ref()) {
-        return Absence::Unanswered(failure.clone());
+        return Ok(Absence::Unanswered(failure.clone()));
     }
     if let Some(blindness) = sights.iter().find_map(|sight| sight.blindness.clone()) {
-        return Absence::Blind(blindness);
+        return Ok(Absence::Blind(blindness));
     }
-    let proven = later(node.since, PROVEN_AFTER);
-    let (doubt, until) = if node.control_plane {
-        (Doubt::ControlPlane, proven)
-    } else if node.regions.is_empty() {
-        (Doubt::GuessedRegion, proven)
-    } else if !regions.get(&node.regions[0]).is_some_and(|sight| sight.vouched) {
-        (Doubt::NoWitness, proven)
-    } else {
-        (Doubt::NewNode, proven.min(later(node.created, NEW_NODE)))
+    // Then only the other Ready Nodes can show a wrong account. Those outside a selector are expected to be another's.
+    if !has_a_ready_node && !facts.policy.has_a_selector {
+        match objection(facts)? {
+            Some(objection) if objection.kind == Kind::Refused => return Ok(Absence::Blind(Blindness::NoneListed)),
+            Some(failure) => return Ok(Absence::Unanswered(failure)),
+            None => {}
+        }
+    }
+    let unclear = match location(facts)? {
+        Location::Unanswered(failure) => return Ok(Absence::Unanswered(failure)),
+        Location::Elsewhere(sign) => return Ok(Absence::Elsewhere(sign)),
+        Location::Unclear(doubt) => Some(doubt),
+        Location::OurSubnet => None,
     };
-    if facts.now < until {
-        return Absence::Unproven { doubt, until };
-    }
-    Absence::Proven { since: until.max(grace_end(facts)) }
+    let is_vouched_for = node.regions.first().and_then(|region| regions.get(region)).is_some_and(|sight| sight.vouched);
+    let doubts = [
+        node.control_plane.then_some(Doubt::ControlPlane),
+        node.regions.is_empty().then_some(Doubt::GuessedRegion),
+        (!is_vouched_for).then_some(Doubt::NoWitness),
+        unclear,
+    ];
+    let proven = later(node.since, PROVEN_AFTER);
+    let (doubt, until) = match doubts.into_iter().flatten().next() {
+        Some(doubt) => (doubt, proven),
+        None => (Doubt::NewNode, proven.min(later(node.created, NEW_NODE))),
+    };
+    Ok(if facts.now < until {
+        Absence::Unproven { doubt, until }
+    } else {
+        Absence::Proven { since: until.max(grace_end(facts)) }
+    })
+}
+
+/// Our taint shows that an earlier run had proof of the Node's end, so its address need not give more.
+fn location(facts: &Facts) -> Result<Location, Need> {
+    if facts.node.has_our_taint() { Ok(Location::OurSubnet) } else { locate(facts) }
 }
 
 pub fn census(facts: &Facts, own_rows: OwnRows) -> Result<Rc<Census>, Need> {
@@ -81,7 +106,9 @@ pub fn census(facts: &Facts, own_rows: OwnRows) -> Result<Rc<Census>, Need> {
 fn take(facts: &Facts, own_rows: OwnRows) -> Result<Census, Need> {
     let managed = || facts.everyone(Purpose::Census).filter(|other| other.node.instance().is_some());
     let present = || managed().filter(|other| !other.dossier.gone);
-    let mut census = Census { regions: BTreeMap::new(), forgotten: BTreeSet::new(), expires: Timestamp::MAX };
+    let has_a_ready_node = present().any(|other| other.node.is_ready() && !other.is_new());
+    let mut census =
+        Census { regions: BTreeMap::new(), forgotten: BTreeSet::new(), has_a_ready_node, expires: Timestamp::MAX };
     let mut missing = Vec::new();
     let mut visit = |other: &Facts, looked: Result<(), Need>, census: &mut Census| {
         missing.extend(looked.err().iter().flat_map(|need| need.iter().cloned()));
@@ -95,8 +122,15 @@ fn take(facts: &Facts, own_rows: OwnRows) -> Result<Census, Need> {
     };
     present().filter(bears).for_each(|other| visit(&other, survey(&other, &mut census), &mut census));
     present().filter(is_absent).for_each(|other| visit(&other, count(&other, own_rows, &mut census), &mut census));
+    // A takeover voids an adoption, and leaves the mark on a Node that names no instance.
+    let unmanaged = facts.everyone(Purpose::Census).filter(|it| it.node.in_scope && it.node.instance().is_none());
+    for other in unmanaged.filter(|it| !it.dossier.gone && it.node.mismatch == Some(Mismatch::Absent)) {
+        for region in other.known.places(other.node) {
+            let blindness = &mut census.regions.entry(region).or_default().blindness;
+            blindness.get_or_insert_with(|| Blindness::MarkedAbsent(other.node.name.clone()));
+        }
+    }
     require(missing)?;
-    // Otherwise a wave that falls due over several seconds would pass under the limit, a few at a time.
     let deleted = |other: &Facts| is_absent(other) && other.dossier.fate(&Change::Delete) == Some(&Fate::Applied);
     census.forgotten.extend(managed().filter(deleted).map(|other| other.node.uid.clone()));
     Ok(census)
@@ -106,9 +140,9 @@ fn take(facts: &Facts, own_rows: OwnRows) -> Result<Census, Need> {
 fn survey(other: &Facts, census: &mut Census) -> Result<(), Need> {
     let (node, evidence) = (other.node, other.evidence()?);
     let blindness = match evidence {
-        _ if node.mismatch == Some(Mismatch::Absent) => Some(Blindness::MarkedAbsent(node.name.clone())),
+        _ if other.mark() == Some(Mismatch::Absent) => Some(Blindness::MarkedAbsent(node.name.clone())),
         Evidence::Absent if node.is_ready() && !other.is_new() => {
-            let explained = matches!(behind(other, None, Timestamp::MIN)?, Behind::Another(_));
+            let explained = matches!(behind(other, None, Timestamp::MIN)?, Behind::Another(..));
             (!explained).then(|| Blindness::ReadyButAbsent(node.name.clone()))
         }
         _ => None,
@@ -124,16 +158,15 @@ fn survey(other: &Facts, census: &mut Census) -> Result<(), Need> {
     Ok(())
 }
 
+/// Whenever it falls due: otherwise a wave would pass under the limit, a few Nodes at a time.
 fn count(other: &Facts, own_rows: OwnRows, census: &mut Census) -> Result<(), Need> {
     if other.node.mismatch.is_some() || other.node.deleting_since.is_some() {
         return Ok(());
     }
-    let is_due = match own_rows(other)? {
-        None => true,
-        // A fact that we could not read must not bring the count under the limit.
-        Some(ruling) => ruling.verdict.failure.is_some() && other.now >= grace_end(other),
-    };
-    if is_due && matches!(absence(other, census), Absence::Proven { .. }) {
+    // A fact that we could not read must not bring the count under the limit.
+    let is_kept = own_rows(other)?.is_some_and(|ruling| matches!(ruling.verdict.reason, Reason::Mismatch(_)))
+        || matches!(location(other)?, Location::Elsewhere(_));
+    if !is_kept {
         census.forgotten.insert(other.node.uid.clone());
     }
     Ok(())

@@ -9,7 +9,7 @@ use crate::decide::facts::{Facts, Need, Question, Removed, require};
 use crate::decide::reason::Reason;
 use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Claim, Evidence, Object, Volume, later};
+use crate::model::{Change, Claim, Object, Volume, later};
 
 /// How long past its grace a Node waits for a failure that may pass. Once it is gone, nobody deletes its claims.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
@@ -17,7 +17,7 @@ pub const CLAIMS_IN_A_ROUND: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClaimFate {
-    Due(Claim),
+    Due(Box<Claim>),
     Deleted,
     /// Kubernetes deletes it with its pod.
     Ephemeral,
@@ -70,7 +70,9 @@ pub fn claims(facts: &Facts, brief: &Brief) -> Result<Claims, Need> {
     let unread: Vec<_> = tied.iter().map(|(volume, _)| &volume.claim).filter(is_unread).cloned().collect();
     require((!unread.is_empty()).then(|| Question::Claims(facts.node.name.clone(), unread)))?;
     let fate = |(volume, tie): (&Volume, Tie)| Some((volume.claim.clone(), fate(facts, brief, volume, tie)?));
-    Ok(Ok(tied.into_iter().filter_map(fate).collect()))
+    let mut fates: Vec<_> = tied.into_iter().filter_map(fate).collect();
+    fates.shrink_to_fit();
+    Ok(Ok(fates))
 }
 
 /// `None` for a claim that is gone, is going, or belongs to another volume.
@@ -92,14 +94,14 @@ fn fate(facts: &Facts, brief: &Brief, volume: &Volume, tie: Tie) -> Option<Claim
         (tie == Tie::Shared, Hindrance::Shared),
         (tie == Tie::Loose, Hindrance::Loose),
         (claim.volume.is_empty(), Hindrance::NotBound),
-        (facts.last_heard() != Some(&Evidence::Terminated), Hindrance::NotTerminated),
+        (!facts.was_terminated(), Hindrance::NotTerminated),
         (!claim.disposable, Hindrance::NotDisposable),
     ];
     match hindrances.into_iter().find(|(applies, _)| *applies) {
         _ if !claim.volume.is_empty() && claim.volume != volume.name => None,
         Some(_) if claim.belongs_to_a_pod => Some(ClaimFate::Ephemeral),
         Some((_, hindrance)) => Some(ClaimFate::Left(hindrance)),
-        None => Some(ClaimFate::Due(claim.clone())),
+        None => Some(ClaimFate::Due(Box::new(claim.clone()))),
     }
 }
 
@@ -107,7 +109,7 @@ fn fate(facts: &Facts, brief: &Brief, volume: &Volume, tie: Tie) -> Option<Claim
 pub fn before_delete(facts: &Facts, brief: &Brief, delete: Ruling) -> Result<Ruling, Need> {
     let (claims, workload) = (claims(facts, brief)?, facts.dossier.workload());
     let fates = || claims.iter().flatten().map(|(_, fate)| fate);
-    let due = || fates().filter_map(|fate| if let ClaimFate::Due(claim) = fate { Some(claim) } else { None });
+    let due = || fates().filter_map(|fate| if let ClaimFate::Due(claim) = fate { Some(&**claim) } else { None });
     // Those that were never tried go first, so that one bad claim holds up no other.
     let turn = |claim: &Claim| {
         (

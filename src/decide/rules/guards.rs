@@ -4,14 +4,16 @@ use jiff::Timestamp;
 
 use super::heartbeat::{Heartbeat, Life, heartbeat, life};
 use super::machine::{Behind, behind, summon};
+use super::takeover::outlived_its_instance;
 use crate::decide::facts::{Facts, Need};
 use crate::decide::reason::{Gap, Proof};
+use crate::decide::verdict::Again;
 use crate::failure::Failure;
 use crate::model::{Details, Evidence, Mismatch};
 
 pub enum Guard {
     LeaseUnread(Failure),
-    Mismatch(Proof),
+    Mismatch(Proof, Again),
     /// Its kubelet has outlived its instance. That is worth a mark even if the look-up by address failed.
     Outlived(Mismatch, Option<Failure>),
     MachineUnknown(Failure),
@@ -38,11 +40,15 @@ pub fn guard(facts: &Facts, evidence: &Evidence, candidate: Option<&Details>) ->
         Heartbeat::InDoubt { until } => (Timestamp::MIN, Some(Guard::InDoubt { until })),
     };
     Ok(match (behind(facts, candidate, silent_since)?, life(facts, evidence, pulse)) {
-        (Behind::Another(proof), _) => Guard::Mismatch(proof),
+        (Behind::Another(proof, again), _) => Guard::Mismatch(proof, again),
         (Behind::Unknown(failure), Life::Proven(mark)) => Guard::Outlived(mark, Some(failure)),
         (_, Life::Proven(mark)) => Guard::Outlived(mark, None),
         (Behind::Unknown(failure), _) => Guard::MachineUnknown(failure),
-        (Behind::NobodyElse(gap), _) => heard.unwrap_or(Guard::Clear(gap)),
+        (Behind::NobodyElse(gap), _) => match outlived_its_instance(facts, evidence, pulse)? {
+            Ok(true) => Guard::Outlived(Mismatch::Terminated, None),
+            Ok(false) => heard.unwrap_or(Guard::Clear(gap)),
+            Err(failure) => Guard::MachineUnknown(failure),
+        },
         (Behind::Named, _) => heard.unwrap_or(Guard::Clear(None)),
     })
 }

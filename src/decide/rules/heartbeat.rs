@@ -15,7 +15,7 @@ const SHUTDOWN_ALLOWANCE: SignedDuration = SignedDuration::from_secs(30);
 /// A sweep ago. An older renewal may date from when EC2 still listed the instance.
 const RECENT_RENEWAL: SignedDuration = SignedDuration::from_secs(90);
 /// A kubelet renews every 10 s.
-const RENEWAL_EXPECTED_WITHIN: SignedDuration = SignedDuration::from_secs(15);
+pub const RENEWAL_EXPECTED_WITHIN: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Heartbeat {
@@ -34,7 +34,13 @@ pub enum Heartbeat {
 /// For a Node that is not Ready. With `Unknown`, the controller too has stopped hearing from it.
 /// With `False` nobody has said so, and we must see the Lease stand still ourselves.
 pub fn heartbeat(pulse: &Pulse, ready: Readiness, now: Timestamp) -> Heartbeat {
-    let Lease::Renewed(renewed) = pulse.latest.fact else { return Heartbeat::Silent { since: Timestamp::MIN } };
+    let renewed = match (pulse.latest.fact, ready) {
+        // A kubelet never posts `Unknown`, so the controller has had the last word.
+        (Lease::Missing, _) | (Lease::Posted(_), Readiness::Unknown) => {
+            return Heartbeat::Silent { since: Timestamp::MIN };
+        }
+        (Lease::Renewed(at) | Lease::Posted(at), _) => at,
+    };
     let patience = if ready == Readiness::False { SILENT_AFTER_READY_FALSE } else { SILENT_AFTER };
     let by_our_clock = pulse.renewed_after.map(|after| later(after, SILENT_AFTER));
     let until = later(renewed, patience).max(by_our_clock.unwrap_or(Timestamp::MIN));
@@ -57,7 +63,7 @@ pub enum Life {
 /// From when a renewal shows that the kubelet has outlived its instance. `None` if none would.
 pub fn renewals_count_from(facts: &Facts, evidence: &Evidence) -> Option<Timestamp> {
     match evidence {
-        Evidence::Terminated => {
+        Evidence::Terminated(_) => {
             facts.known.trace(&facts.node.name).terminated_by.map(|time| later(time, SHUTDOWN_ALLOWANCE))
         }
         Evidence::Absent if !facts.is_new() => Some(later(facts.now, -RECENT_RENEWAL)),
@@ -70,8 +76,8 @@ pub fn renewals_count_from(facts: &Facts, evidence: &Evidence) -> Option<Timesta
 /// so for an absent one it is enough that the Node is Ready and its Lease recent.
 pub fn life(facts: &Facts, evidence: &Evidence, pulse: &Pulse) -> Life {
     let Some(from) = renewals_count_from(facts, evidence) else { return Life::Unproven(Again::NotInThisRun) };
-    let mark = if *evidence == Evidence::Terminated { Mismatch::Terminated } else { Mismatch::Absent };
-    let is_recent = matches!(pulse.latest.fact, Lease::Renewed(at) if facts.now < later(at, SLOWEST_CLOCK));
+    let mark = if evidence.is_terminated() { Mismatch::Terminated } else { Mismatch::Absent };
+    let is_recent = pulse.latest.fact.time().is_some_and(|at| facts.now < later(at, SLOWEST_CLOCK));
     if pulse.renewed_after >= Some(from) || (mark == Mismatch::Absent && facts.node.is_ready() && is_recent) {
         return Life::Proven(mark);
     }

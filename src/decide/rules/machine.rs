@@ -2,16 +2,17 @@
 //!
 //! Two instances in a VPC cannot hold one address at once, so this needs no earlier sight of the Node.
 
-use std::net::Ipv4Addr;
-
 use jiff::Timestamp;
 
+use super::neighbours::{Vouched, live_node_on, vouched};
 use super::network::{Vpc, vpc_of};
 use super::speaker::{Burden, can_have_spoken};
-use crate::decide::facts::{Facts, Need, Purpose, Reading, require};
+use super::vpcs::may_be_in_the_cluster;
+use crate::decide::facts::{Facts, Missing, Need, Reading};
 use crate::decide::reason::{Clue, Gap, Proof};
-use crate::failure::Failure;
-use crate::model::{Details, Evidence, Identity, Instance, InstanceId, Node};
+use crate::decide::verdict::Again;
+use crate::failure::{Failure, Kind};
+use crate::model::{Details, Evidence, Instance, InstanceId};
 
 pub enum Behind {
     /// The instance that was put forward. Enough to adopt it, to stop it, and to release the Node once it is stopped.
@@ -19,7 +20,8 @@ pub enum Behind {
     /// No other instance can have spoken for the Node. Enough to release and delete it after a termination.
     /// With what is lacking, if a live instance was put forward.
     NobodyElse(Option<Gap>),
-    Another(Proof),
+    /// With when another look could clear that instance.
+    Another(Proof, Again),
     Unknown(Failure),
 }
 
@@ -38,13 +40,20 @@ pub fn behind(facts: &Facts, candidate: Option<&Details>, silent_since: Timestam
     // EC2's replicas can still list a terminated instance at its address.
     let named = facts.node.instance().filter(|_| facts.last_heard() != Some(&Evidence::Absent));
     let own = candidate.map(|live| &live.instance).or(named).map(|instance| &instance.id);
-    let mut unknown = None;
-    for (suspect, clue) in or_else!(suspects(facts, silent_since), Behind::Unknown) {
-        match if Some(&suspect.instance.id) == own { Ok(false) } else { is_a_rival(facts, suspect, clue)? } {
-            Ok(true) => return Ok(Behind::Another(Proof::Holder(suspect.instance.id.clone(), clue))),
-            Ok(false) => {}
-            Err(failure) => unknown = Some(failure),
-        }
+    let (suspects, mut unknown) = (or_else!(suspects(facts, silent_since), Behind::Unknown), None);
+    for (suspect, clue) in suspects.into_iter().filter(|(suspect, _)| Some(&suspect.instance.id) != own) {
+        let again = match is_a_rival(facts, suspect, clue)? {
+            Ok(true) => match vouched(facts, suspect, silent_since)? {
+                Vouched::Yes => continue,
+                Vouched::Perhaps(until) => Again::Soon(until),
+                Vouched::No => Again::NotInThisRun,
+            },
+            cleared => {
+                unknown = cleared.err().or(unknown);
+                continue;
+            }
+        };
+        return Ok(Behind::Another(Proof::Holder(suspect.instance.id.clone(), clue), again));
     }
     Ok(match (unknown, candidate) {
         (Some(failure), _) => Behind::Unknown(failure),
@@ -62,22 +71,25 @@ pub fn summon(facts: &Facts) -> Result<(), Need> {
 
 /// The live instances that the Node's addresses and name point to.
 fn suspects<'a>(facts: &Facts<'a>, since: Timestamp) -> Reading<'a, Vec<(&'a Details, Clue)>> {
-    let node = facts.node;
-    let id_in_name = node.id_in_name();
-    // A machine can take a Node over only under the Node's name, and no other has this one.
-    if node.instance().is_some_and(|named| Some(&named.id) == id_in_name.as_ref()) {
-        return Ok(Ok(Vec::new()));
-    }
-    let spelled = node.spelled_address.filter(|address| !node.addresses.contains(address));
-    let addresses: Vec<Ipv4Addr> = node.addresses.iter().copied().chain(spelled).collect();
-    let (holders, namesakes) = (facts.holders_of(&addresses, since), namesakes(facts, id_in_name, since));
-    require(holders.as_ref().err().into_iter().chain(namesakes.as_ref().err()).flat_map(|need| need.iter().cloned()))?;
-    let clue = |holder: &Details| if holder.address == spelled { Clue::SpelledAddress } else { Clue::InternalIp };
-    let (holders, namesakes) = (holders?, namesakes?);
-    Ok(holders.and_then(|holders| {
-        let holders = holders.into_iter().map(|holder| (holder, clue(holder)));
-        Ok(holders.chain(namesakes?.into_iter().map(|live| (live, Clue::Name))).collect())
-    }))
+    let (node, mut missing) = (facts.node, Missing::default());
+    let has_its_id_for_a_name = node.instance().is_some_and(|named| Some(&named.id) == node.id_in_name().as_ref());
+    let (holders, namesakes) = (
+        facts.holders_of(&node.ipv4_addresses(), since),
+        namesakes(facts, node.id_in_name().filter(|_| !has_its_id_for_a_name), since),
+    );
+    missing.take(holders.as_ref().map_err(Need::clone));
+    missing.take(namesakes.as_ref().map_err(Need::clone));
+    missing.require()?;
+    // In a zone's outage EC2 answers only calls by id. A takeover needs the Node's name, and this one is seldom reused.
+    let is_an_outage = |failure: &Failure| matches!(failure.kind, Kind::Ec2Unavailable | Kind::Ec2Unreachable);
+    let holders = match holders? {
+        Err(failure) if has_its_id_for_a_name && is_an_outage(failure) => Vec::new(),
+        Err(failure) => return Ok(Err(failure)),
+        Ok(holders) => holders,
+    };
+    let clue = |holder: &Details| if node.is_at(holder) { Clue::InternalIp } else { Clue::SpelledAddress };
+    let holders = holders.into_iter().map(|holder| (holder, clue(holder)));
+    Ok(namesakes?.map(|namesakes| holders.chain(namesakes.into_iter().map(|live| (live, Clue::Name))).collect()))
 }
 
 fn namesakes<'a>(facts: &Facts<'a>, id: Option<InstanceId>, since: Timestamp) -> Reading<'a, Vec<&'a Details>> {
@@ -88,43 +100,31 @@ fn namesakes<'a>(facts: &Facts<'a>, id: Option<InstanceId>, since: Timestamp) ->
     Ok(failure.map_or_else(|| Ok(answers.into_iter().filter_map(Evidence::alive).collect()), Err))
 }
 
-/// Every doubt counts for the suspect, since that only keeps the Node.
+/// Unless another Node vouches for it. Every doubt counts for the suspect, since that only keeps the Node.
 fn is_a_rival(facts: &Facts, suspect: &Details, clue: Clue) -> Result<Result<bool, Failure>, Need> {
     if can_have_spoken(facts, suspect, Burden::ToKeep)? == Ok(false) {
         return Ok(Ok(false));
     }
     // An id, unlike an address, means the same in every VPC.
-    if clue != Clue::Name && or_else!(vpc_of(facts, suspect), Err) == Vpc::Unrelated {
+    if clue != Clue::Name && !or_else!(may_be_in_the_cluster(facts, suspect), Err) {
         return Ok(Ok(false));
     }
     or_else!(facts.node_list_since_it_changed(), Err);
-    let others =
-        facts.everyone(Purpose::Census).filter(|other| other.node.uid != facts.node.uid && !other.dossier.gone);
-    for other in others.filter(|other| other.node.is_ready() && may_be(other.node, suspect)) {
-        if can_have_spoken(&other, suspect, Burden::ToVouch)? == Ok(true) {
-            return Ok(Ok(false));
-        }
-    }
     Ok(Ok(true))
-}
-
-/// It has the Node's address or name, and the Node names no other.
-fn may_be(node: &Node, live: &Details) -> bool {
-    let is_unnamed = matches!(node.identity, Identity::Adoptable | Identity::AdoptedElsewhere);
-    (is_unnamed || node.identity.instance().is_some_and(|named| named.id == live.instance.id))
-        && (node.is_at(live) || node.is_named_after(live))
 }
 
 /// What is lacking before a live instance counts as the Node's own. Here every doubt counts against it.
 pub fn gap(facts: &Facts, live: &Details) -> Result<Result<Option<Gap>, Failure>, Need> {
     let is_named_after_it = facts.node.is_named_after(live);
-    Ok(Ok(if !facts.node.is_at(live) && !is_named_after_it {
+    Ok(Ok(if !facts.node.is_ready() && or_else!(live_node_on(facts, live), Err).is_some() {
+        Some(Gap::Shared)
+    } else if !facts.node.is_at(live) && !is_named_after_it {
         Some(Gap::Elsewhere)
     } else if !or_else!(can_have_spoken(facts, live, Burden::ToVouch), Err) {
         Some(Gap::Newcomer)
     } else {
         match or_else!(vpc_of(facts, live), Err) {
-            Vpc::Unrelated | Vpc::AloneInIts => Some(Gap::UnrelatedVpc),
+            Vpc::Unrelated => Some(Gap::UnrelatedVpc),
             Vpc::Unknown if !is_named_after_it => Some(Gap::UnknownVpc),
             Vpc::Unknown | Vpc::TheClusters => None,
         }

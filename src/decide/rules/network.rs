@@ -10,8 +10,6 @@ use crate::model::{Details, Evidence, Region};
 #[derive(PartialEq)]
 pub enum Vpc {
     TheClusters,
-    /// A Node names it, but all the cluster's other instances are elsewhere.
-    AloneInIts,
     Unrelated,
     Unknown,
 }
@@ -28,7 +26,6 @@ pub fn vpc_of(facts: &Facts, live: &Details) -> Result<Result<Vpc, Failure>, Nee
         _ if members.is_some_and(|members| members.iter().any(|id| *id != live.instance.id)) => Ok(Vpc::TheClusters),
         Some(failure) => Err(failure.clone()),
         None if networks.members.keys().all(|known| known == vpc) => Ok(Vpc::Unknown),
-        None if members.is_some() => Ok(Vpc::AloneInIts),
         None => Ok(Vpc::Unrelated),
     })
 }
@@ -54,21 +51,21 @@ fn networks(facts: &Facts, region: &Region) -> Result<Rc<Networks>, Need> {
     facts.known.memo.borrow_mut().networks.entry(region.clone()).or_insert_with(take).clone()
 }
 
-/// Some Ready Node's instance is listed alive, and none holds its Node's InternalIP.
-pub fn is_an_overlay(facts: &Facts) -> Result<Result<bool, Failure>, Need> {
+/// No Ready Node's instance holds its InternalIP. `None` if no such instance is listed alive.
+pub fn is_an_overlay(facts: &Facts) -> Result<Result<Option<bool>, Failure>, Need> {
     let take = || {
         let (mut any_is_listed, mut failure, mut missing) = (false, None, Vec::new());
         for other in
             facts.everyone(Purpose::Verdict).filter(|other| other.node.is_ready() && other.node.has_an_address())
         {
-            match other.evidence() {
+            match other.evidence_in_any_scope() {
                 Err(need) => missing.extend(need.iter().cloned()),
-                Ok(Evidence::Alive(live)) if other.node.is_at(live) => return Ok(Ok(false)),
-                Ok(Evidence::Alive(_)) => any_is_listed = true,
-                Ok(evidence) => failure = failure.or(evidence.failure().cloned()),
+                Ok(Some(Evidence::Alive(live))) if other.node.is_at(live) => return Ok(Ok(Some(false))),
+                Ok(Some(Evidence::Alive(_))) => any_is_listed = true,
+                Ok(evidence) => failure = failure.or(evidence.and_then(Evidence::failure).cloned()),
             }
         }
-        require(missing).map(|()| failure.map_or(Ok(any_is_listed), Err))
+        require(missing).map(|()| failure.map_or(Ok(any_is_listed.then_some(true)), Err))
     };
     facts.known.memo.borrow_mut().is_an_overlay.get_or_insert_with(take).clone()
 }

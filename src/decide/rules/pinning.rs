@@ -30,10 +30,6 @@ fn names(node: &Node, pin: &Pin) -> bool {
     node.has_pin(pin) && !is_a_place(pin) && (is_its_name || PER_NODE_KEYS.contains(&pin.key.as_str()))
 }
 
-fn others_with<'a>(facts: &Facts<'a>, pins: &[Pin]) -> impl Iterator<Item = Facts<'a>> {
-    facts.everyone_with(pins).filter(|other| other.node.uid != facts.node.uid && !other.dossier.gone)
-}
-
 /// One that is down with its instance alive can come back, and its own end will lead us to the volume again.
 fn is_live(other: &Facts) -> bool {
     other.node.is_ready() || other.last_heard().and_then(Evidence::alive).is_some()
@@ -41,12 +37,12 @@ fn is_live(other: &Facts) -> bool {
 
 /// Whether the volumes that ask for this label of the Node's are worth a look.
 pub fn may_tie(facts: &Facts, pin: &Pin) -> bool {
-    names(facts.node, pin) || !(is_a_place(pin) || others_with(facts, from_ref(pin)).any(|other| is_live(&other)))
+    names(facts.node, pin) || !(is_a_place(pin) || facts.others_with(from_ref(pin)).any(|other| is_live(&other)))
 }
 
 /// Leaves out the volumes that a live Node can use.
 pub fn ties<'a>(facts: &Facts, volumes: Vec<&'a Volume>) -> Vec<(&'a Volume, Tie)> {
-    // A Node's volumes nearly all have the same affinity, and judging one takes a walk over all Nodes.
+    // A Node's volumes nearly all have the same affinity.
     let mut judged = BTreeMap::new();
     let tie = |volume: &'a Volume| {
         Some((volume, (*judged.entry(&volume.terms).or_insert_with(|| tie(facts, &volume.terms)))?))
@@ -56,9 +52,9 @@ pub fn ties<'a>(facts: &Facts, volumes: Vec<&'a Volume>) -> Vec<(&'a Volume, Tie
 
 fn tie(facts: &Facts, terms: &[Box<[Pin]>]) -> Option<Tie> {
     let each_term_has = |test: &dyn Fn(&Pin) -> bool| terms.iter().all(|term| term.iter().any(test));
-    if each_term_has(&|pin| names(facts.node, pin) && others_with(facts, from_ref(pin)).next().is_none()) {
+    if each_term_has(&|pin| names(facts.node, pin) && facts.others_with(from_ref(pin)).next().is_none()) {
         Some(Tie::Alone)
-    } else if terms.iter().any(|term| others_with(facts, term).any(|other| is_live(&other))) {
+    } else if terms.iter().any(|term| facts.others_with(term).any(|other| is_live(&other))) {
         None
     } else if each_term_has(&|pin| names(facts.node, pin)) {
         Some(Tie::Shared)

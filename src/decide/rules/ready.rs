@@ -9,7 +9,6 @@ use crate::decide::brief::Interest;
 use crate::decide::facts::{Facts, Need};
 use crate::decide::reason::Reason;
 use crate::decide::verdict::{Again, Ruling};
-use crate::model::Evidence;
 
 pub fn look(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
     let ready = Ruling::from(Reason::Ready);
@@ -19,7 +18,7 @@ pub fn look(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
     let evidence = facts.evidence()?;
     // The usual case: the event is early, and Kubernetes is about to notice.
     let is_awaited = interest == Interest::Awaited
-        && (*evidence == Evidence::Terminated || evidence.alive().is_some_and(|live| is_to_be_released(facts, live)));
+        && (evidence.is_terminated() || evidence.alive().is_some_and(|live| is_to_be_released(facts, live)));
     let (poll, from) = (Again::Soon(Timestamp::MAX), renewals_count_from(facts, evidence));
     if is_awaited && from.is_none_or(|from| facts.now < from) {
         return Ok(ready.again(poll));
@@ -38,7 +37,7 @@ pub fn look(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
     }
     // A holder explains the heartbeats without a mark, which would keep the Node after the holder's end.
     let failure = match behind(facts, None, Timestamp::MIN)? {
-        Behind::Another(proof) => return Ok(Reason::Mismatch(proof).into()),
+        Behind::Another(proof, _) => return Ok(Reason::Mismatch(proof).into()),
         Behind::Unknown(failure) => Some(failure),
         Behind::Named | Behind::NobodyElse(_) => None,
     };

@@ -2,15 +2,15 @@
 
 use super::heartbeat::{Heartbeat, heartbeat};
 use crate::decide::facts::{Facts, Fate, Need};
-use crate::decide::reason::Reason;
+use crate::decide::reason::{Proof, Reason};
 use crate::decide::verdict::{Again, Ruling};
-use crate::model::{Change, Details, Evidence, State};
+use crate::model::{Change, Details, Evidence, Mismatch, State};
 
 /// The Node itself shows enough, so nothing is asked first.
 pub fn is_due_at_once(facts: &Facts) -> bool {
     let node = facts.node;
     let is_untried = matches!(facts.dossier.fate(&Change::Restore), None | Some(Fate::Applied));
-    node.has_our_taint() && (node.is_ready() || node.mismatch.is_some()) && is_untried
+    node.has_our_taint() && (node.is_ready() || node.mismatch == Some(Mismatch::Terminated)) && is_untried
 }
 
 /// It comes before any other change.
@@ -21,7 +21,10 @@ pub fn if_alive(facts: &Facts, ruling: Ruling) -> Result<Ruling, Need> {
     }
     let stays_off = |live: &Details| matches!(live.state, State::Stopped | State::ShuttingDown);
     let is_listed = facts.last_heard().and_then(Evidence::alive).is_some_and(|live| !stays_off(live));
-    let is_mismatch = node.mismatch.is_some() || matches!(ruling.verdict.reason, Reason::Mismatch(_));
+    // Beside the mark `absent`, the taint is that of another account's stack, which lists the instance as terminated.
+    let is_mismatch = node.mismatch == Some(Mismatch::Terminated)
+        || matches!(ruling.change, Some(Change::Mark(_)))
+        || matches!(ruling.verdict.reason, Reason::Mismatch(Proof::Holder(..)));
     if node.is_ready() || is_listed || is_mismatch {
         return Ok(ruling.making(Change::Restore));
     }

@@ -27,7 +27,7 @@ pub fn can_have_spoken<'a>(facts: &Facts<'a>, live: &Details, burden: Burden) ->
         let came_after_an_adopted_one = burden == Burden::ToKeep
             && (node.ready, node.identity.source()) == (Readiness::Unknown, Some(Source::Annotation))
             && launched > node.since
-            && pulse.latest.fact < Lease::Renewed(launched);
+            && pulse.latest.fact.time() < Some(launched);
         !came_after_an_adopted_one && launched <= later(last_heartbeat(facts, pulse, burden), CLOCK_MARGIN)
     }))
 }
@@ -41,7 +41,12 @@ pub fn may_have_spoken(node: &Node, live: &Details) -> bool {
 fn last_heartbeat(facts: &Facts, pulse: &Pulse, burden: Burden) -> Timestamp {
     let node = facts.node;
     let noticed = if node.ready == Readiness::Unknown { node.since } else { Timestamp::MAX };
-    let Lease::Renewed(renewed) = pulse.latest.fact else { return noticed };
+    let renewed = match pulse.latest.fact {
+        Lease::Renewed(at) => at,
+        // A status can be five minutes apart from the next, so a later `Unknown` dates the silence better.
+        Lease::Posted(at) if node.ready != Readiness::Unknown => at,
+        Lease::Posted(_) | Lease::Missing => return noticed,
+    };
     let by_the_slowest_clock = later(renewed, SLOWEST_CLOCK + NOTICE_TIME);
     let latest = match (node.is_ready(), burden) {
         (true, Burden::ToKeep) => by_the_slowest_clock,

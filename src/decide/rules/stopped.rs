@@ -25,7 +25,7 @@ pub fn unexcused(facts: &Facts, gap: Option<Gap>) -> Result<Result<Option<Gap>, 
     Ok(match gap {
         Some(Gap::Elsewhere) if !facts.node.has_an_address() => Ok(None),
         Some(Gap::Elsewhere) if facts.node.identity.source() == Some(Source::ProviderId) => {
-            is_an_overlay(facts)?.map(|is_an_overlay| gap.filter(|_| !is_an_overlay))
+            is_an_overlay(facts)?.map(|is_an_overlay| gap.filter(|_| is_an_overlay != Some(true)))
         }
         _ => Ok(gap),
     })
@@ -33,8 +33,8 @@ pub fn unexcused(facts: &Facts, gap: Option<Gap>) -> Result<Result<Option<Gap>, 
 
 /// Why `release` would not take a silent Node's live instance for its own.
 pub fn gap_for_release(facts: &Facts) -> Result<Option<Gap>, Need> {
-    let is_silent = facts.node.ready == Readiness::Unknown && facts.node.has_an_address();
+    let is_silent = facts.node.ready == Readiness::Unknown;
     let Some(live) = facts.last_heard().and_then(Evidence::alive).filter(|_| is_silent) else { return Ok(None) };
-    let gap = gap(facts, live)?.unwrap_or_default();
+    let gap = gap(facts, live)?.unwrap_or_default().filter(|gap| facts.node.has_an_address() || *gap == Gap::Shared);
     Ok(if live.state == State::Stopped { unexcused(facts, gap)?.unwrap_or_default() } else { gap })
 }

@@ -33,15 +33,15 @@ pub fn behind_no_node(known: &Known, vpcs: &[String], tagged: Vec<Details>) -> V
     let named: BTreeSet<InstanceId> = nodes().flat_map(ids).flatten().collect();
     let mut at = BTreeMap::<IpAddr, Vec<&Node>>::new();
     for node in nodes() {
-        let ipv4 = node.addresses.iter().chain(&node.spelled_address).map(|address| IpAddr::from(*address));
-        ipv4.chain(node.ipv6_addresses.iter().map(|address| IpAddr::from(*address)))
-            .for_each(|address| at.entry(address).or_default().push(node));
+        node.all_addresses().for_each(|address| at.entry(address).or_default().push(node));
     }
     let is_behind_a_node = |live: &Details| {
-        let addresses =
-            live.address.map(IpAddr::from).into_iter().chain(live.ipv6_addresses.iter().map(|it| IpAddr::from(*it)));
         named.contains(&live.instance.id)
-            || addresses.filter_map(|address| at.get(&address)).flatten().any(|node| may_have_spoken(node, live))
+            || live
+                .all_addresses()
+                .filter_map(|address| at.get(&address))
+                .flatten()
+                .any(|node| may_have_spoken(node, live))
     };
     let (joined, others): (Vec<_>, Vec<_>) = tagged.into_iter().partition(is_behind_a_node);
     let listed = nodes().filter_map(|node| evidence_of(known, node).and_then(Evidence::alive));

@@ -98,7 +98,7 @@ fn an_order_to_release_is_refused_for_every_doubt() {
     for (scene, cause) in [
         (hung().ready(), "is Ready"),
         (hung().renewed(0), "is heartbeating"),
-        (hung().with(|n| n.mismatch = Some(Mismatch::Absent)), "marked as a mismatch"),
+        (hung().with(|n| n.mismatch = Some(Mismatch::Terminated)), "marked as a mismatch"),
         (terminated().held_by(details(9)), "is a mismatch"),
         (elsewhere(hung()), "does not hold its InternalIP"),
         (elsewhere(stopped()), "does not hold its InternalIP"),

@@ -9,7 +9,7 @@ use crate::fixtures::{NOW, ago, instance, settings};
 use crate::model::{Change, Object, Pod, Taint, keys};
 
 pub fn object(name: &str) -> Object {
-    Object { namespace: "default".into(), name: name.into(), uid: format!("uid-{name}") }
+    Object { namespace: "default".into(), name: name.into(), uid: format!("uid-{name}").into() }
 }
 
 pub fn pod(name: &str) -> Pod {
@@ -81,7 +81,7 @@ fn turn(scene: &Scene, known: &mut Known, at: i64, removed: Removed) -> (String,
                 assert_eq!(Vec::from_iter(part.pods.iter().map(|pod| &pod.object)), part.change.objects());
                 known.tried_to_remove("node-0", &part.change, removed.clone(), after(at + 1));
             }
-            Vec::from_iter(warrant.pods.iter().map(|pod| pod.object.name.as_str())).join(" ")
+            Vec::from_iter(warrant.pods.iter().map(|pod| pod.object.name.as_ref())).join(" ")
         }
         other => format!("{other:?}"),
     };

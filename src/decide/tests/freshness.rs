@@ -142,7 +142,8 @@ fn each_wait_says_when_to_look_again() {
 
 #[test]
 fn a_census_that_lacked_one_lease_is_taken_once_that_is_read() {
-    let (scene, neighbour) = (absent().beside(other(2)), Question::Lease(node(2).name));
+    let scene = absent().with(|n| (n.addresses, n.since) = (vec![], ago(3600))).beside(other(2));
+    let neighbour = Question::Lease(node(2).name);
     let mut known = scene.known(NOW);
     for question in [own_instance(), lease(), Question::Instance(instance(1)), Question::Instance(instance(2))] {
         known.learn(seen(scene.answer(&question), NOW));

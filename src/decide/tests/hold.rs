@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::scene::*;
 use crate::decide::{Answer, Question};
 use crate::failure::Kind;
-use crate::fixtures::{NOW, ago};
-use crate::model::{Evidence, Taint};
+use crate::fixtures::{NOW, TERMINATED, ago};
+use crate::model::Taint;
 
 pub fn foreign_taint(time_added: Option<Timestamp>) -> Taint {
     Taint {
@@ -21,7 +21,7 @@ pub fn released(scene: Scene, seconds_ago: i64, volumes: usize) -> Scene {
 }
 
 fn dead(number: u32) -> Scene {
-    other(number).evidence(Evidence::Terminated)
+    other(number).evidence(TERMINATED)
 }
 
 pub fn among(down: u32, scene: Scene) -> Scene {

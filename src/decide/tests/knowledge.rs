@@ -7,7 +7,7 @@ use super::scene::*;
 use crate::decide::{
     Answer, Fate, Interest, Known, Question, Reason, Step, Trace, evidence_of, unanswered, undecided, urgency,
 };
-use crate::fixtures::{NOW, ago, instance, node, region};
+use crate::fixtures::{NOW, TERMINATED, ago, instance, node, region};
 use crate::model::{Change, Evidence, Identity, Node, Readiness, Source, Taint};
 
 fn in_millis(millis: i64) -> Timestamp {
@@ -72,7 +72,7 @@ fn a_previewed_adoption_puts_the_instance_s_region_first() {
 
 #[test]
 fn absent_is_reported_only_once_every_region_has_answered() {
-    for (evidence, reported) in [(Evidence::Absent, None), (Evidence::Terminated, Some(&Evidence::Terminated))] {
+    for (evidence, reported) in [(Evidence::Absent, None), (TERMINATED, Some(&TERMINATED))] {
         let scene = terminated().evidence(evidence).clued(&["us-east-1", "eu-west-1"]);
         let mut known = scene.known(NOW);
         known.learn(seen(scene.answer(&Question::Instance(scene.node.instance().unwrap().clone())), NOW));
@@ -102,9 +102,10 @@ fn a_tainted_live_node_goes_first_and_then_the_workloads_that_surely_wait() {
 
 #[test]
 fn the_forgotten_are_counted_once_a_second() {
-    let scene = absent().set("REAPER_FORGOTTEN_LIMIT", "1").beside(other(2).with(|n| n.since = in_millis(-119_500)));
+    let scene = absent().set("REAPER_FORGOTTEN_LIMIT", "1").beside(other(2).ready().with(|n| n.created = NOW));
     let mut known = scene.known(NOW);
     assert_eq!(scene.decide_from(&mut known, NOW).summary(), "delete forgotten delete");
+    known.learn(seen(Answer::Node("node-2".into(), Ok(Some(Box::new(other(2).node)))), NOW));
     assert_eq!(scene.decide_from(&mut known, in_millis(999)).summary(), "delete forgotten");
     assert_eq!(scene.decide_from(&mut known, in_millis(1000)).summary(), "keep over-limit");
 }

@@ -7,7 +7,7 @@ use super::endings::{listed, ordered, releasing, stopped};
 use super::scene::*;
 use crate::decide::{Gap, Question};
 use crate::failure::Kind;
-use crate::fixtures::{ago, details, instance};
+use crate::fixtures::{TERMINATED, ago, details, instance};
 use crate::model::{Change, Details, Evidence, Identity, Lease, Mismatch, Readiness, Source, State};
 
 const OVERLAY: Ipv4Addr = Ipv4Addr::new(100, 64, 0, 1);
@@ -54,7 +54,7 @@ fn a_live_instance_whose_id_is_the_name_keeps_the_node_in_any_vpc() {
     };
     named_after(alive(details(9))).is("keep mismatch");
     named_after(alive(launched(0))).is("delete terminated delete");
-    named_after(Evidence::Terminated).is("delete terminated delete");
+    named_after(TERMINATED).is("delete terminated delete");
     named_after(Evidence::Unknown(failure(Kind::Ec2Throttled))).is("keep ec2-unknown Ec2Throttled");
 }
 
@@ -64,7 +64,11 @@ fn a_holder_that_is_behind_another_ready_node_speaks_for_no_second_one() {
     let held = |neighbour| terminated().held_by(launched(290)).beside(neighbour);
     held(its_own()).is("delete terminated delete");
     held(its_own().with(|n| n.identity = Identity::Adoptable)).is("delete terminated delete");
+    held(its_own().with(|n| n.ready = Readiness::False)).is("delete terminated delete");
+    held(its_own().with(|n| n.in_scope = false)).is("delete terminated delete");
     for unconvincing in [
+        its_own().with(|n| (n.identity, n.in_scope) = (Identity::Adoptable, false)),
+        its_own().renewed(31),
         its_own().with(|n| n.ready = Readiness::Unknown),
         its_own().with(|n| n.addresses = vec![OVERLAY]),
         its_own().with(|n| n.identity = Identity::Foreign),
@@ -102,6 +106,17 @@ fn adoption_needs_an_instance_that_can_have_sent_the_last_heartbeat() {
     stock(0).lease(Lease::Missing).is("keep ready adopt");
     stock(0).lease(None).is("keep unmanaged KubernetesBadReply");
     assert!(!stock(86_400).decision().asked.contains(&Question::Lease("node-0".into())));
+}
+
+#[test]
+fn an_instance_that_is_also_a_live_node_s_is_not_stopped() {
+    let twin = || {
+        other(1).evidence(hung().evidence).with(|n| (n.identity, n.addresses) = (hung().node.identity, vec![OVERLAY]))
+    };
+    assert!(may_stop(hung().beside(twin())));
+    for alive in [twin().ready(), twin().renewed(0), twin().with(|n| n.ready = Readiness::False), twin().lease(None)] {
+        assert!(!may_stop(hung().beside(alive)));
+    }
 }
 
 #[test]
@@ -162,8 +177,7 @@ fn an_operator_s_sweep_marks_nothing_unless_a_ready_node_shows_that_ec2_sees_the
     let unlisted = || given(other(0).ready().renewed(0), &[Change::Mark(Mismatch::Absent)], None);
     unlisted().is("keep ready Refused");
     unlisted().beside(other(1).evidence(running())).is("keep ready Refused");
-    for witness in [other(1).evidence(running()), other(1).evidence(Evidence::Terminated), other(1).held_by(details(9))]
-    {
+    for witness in [other(1).evidence(running()), other(1).evidence(TERMINATED), other(1).held_by(details(9))] {
         unlisted().beside(witness.ready()).is("keep mismatch mark");
     }
     let beside_a_new_one = other(0).with(|n| n.since = ago(9000)).beside(other(1).ready().with(|n| n.created = ago(5)));

@@ -10,6 +10,7 @@ mod eviction;
 mod freshness;
 mod hold;
 mod knowledge;
+mod location;
 mod machine;
 mod prune;
 mod regions;

@@ -87,3 +87,17 @@ fn a_failed_look_up_or_a_ready_node_that_is_not_found_is_a_failure() {
         assert_eq!(prune(scene).summary(), format!("keep ordered {kind}"));
     }
 }
+
+#[test]
+fn a_node_that_may_not_be_on_ec2_is_left_out_or_warned_of() {
+    for scene in [
+        stock().with(|n| n.addresses = vec![[192, 168, 7, 20].into()]),
+        stock().with(|n| n.system_uuid.clear()),
+        Scene { interface_owner: Some(crate::fixtures::OTHER_ACCOUNT), ..stock() },
+    ] {
+        let decision = prune(scene);
+        assert!(decision.warrant.is_none() && decision.verdict.refusal.is_some());
+    }
+    assert!(prune(Scene { subnet_owner: None, ..stock() }).warrant.unwrap().risk.is_some());
+    assert!(prune(stock()).warrant.unwrap().risk.is_none());
+}

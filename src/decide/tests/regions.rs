@@ -2,7 +2,7 @@
 
 use super::scene::*;
 use crate::decide::Question;
-use crate::fixtures::ago;
+use crate::fixtures::{TERMINATED, ago};
 use crate::model::Evidence;
 
 fn live_in(region: &'static str) -> Scene {
@@ -17,7 +17,7 @@ fn clueless(evidence: Evidence, lives_in: &'static str) -> Scene {
 #[test]
 fn a_guessed_region_is_any_that_the_cluster_uses() {
     clueless(running(), "eu-west-1").beside(live_in("eu-west-1")).is("keep instance-alive");
-    clueless(Evidence::Terminated, "eu-west-1").beside(live_in("eu-west-1")).is("delete terminated delete");
+    clueless(TERMINATED, "eu-west-1").beside(live_in("eu-west-1")).is("delete terminated delete");
     clueless(Evidence::Absent, "eu-west-1").beside(live_in("eu-west-1")).is("delete forgotten delete");
     clueless(Evidence::Absent, "us-east-1").is("delete forgotten delete");
     let excluded = live_in("eu-west-1").with(|n| n.in_scope = false);
@@ -44,7 +44,7 @@ fn a_denied_region_stops_only_the_nodes_that_could_be_in_it() {
     denied(absent()).is("delete forgotten delete");
     denied(absent().beside(live_in("eu-west-1").clued(&[]))).is("delete forgotten delete");
     denied(clueless(Evidence::Absent, "us-east-1")).is("keep ec2-unknown Ec2Denied");
-    denied(clueless(Evidence::Terminated, "us-east-1")).is("delete terminated delete");
+    denied(clueless(TERMINATED, "us-east-1")).is("delete terminated delete");
 }
 
 #[test]
@@ -64,5 +64,5 @@ fn ready_nodes_are_looked_up_only_in_regions_with_a_forgotten_node() {
         let scene = absent().beside(elsewhere.clone()).beside(other(3).evidence(evidence).in_region("eu-west-1"));
         scene.decision().asked.contains(&question)
     };
-    assert!(asks(Evidence::Absent) && !asks(Evidence::Terminated));
+    assert!(asks(Evidence::Absent) && !asks(TERMINATED));
 }

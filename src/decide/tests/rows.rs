@@ -6,7 +6,7 @@ use super::hold::foreign_taint;
 use super::scene::*;
 use crate::decide::{Again, Interest, Question, Step};
 use crate::failure::Kind;
-use crate::fixtures::{NOW, ago, details, settings};
+use crate::fixtures::{NOW, OTHER_ACCOUNT, TERMINATED, ago, details, settings};
 use crate::model::{Change, Details, Evidence, Identity, Lease, Mismatch, Readiness, State, Taint};
 use crate::report::is_overdue;
 
@@ -47,11 +47,21 @@ fn a_finalizing_node_that_holds_volumes_is_released_under_the_usual_guards() {
 
 #[test]
 fn keeps_a_marked_node_until_ec2_lists_it_alive() {
-    for mark in [Mismatch::Terminated, Mismatch::Absent] {
-        terminated().with(|n| n.mismatch = Some(mark)).is("keep mismatch");
-        absent().with(|n| n.mismatch = Some(mark)).is("keep mismatch");
-        absent().with(|n| n.mismatch = Some(mark)).evidence(running()).is("keep mismatch unmark");
-    }
+    let marked = |scene: Scene| scene.with(|n| n.mismatch = Some(Mismatch::Terminated));
+    marked(terminated()).is("keep mismatch");
+    marked(absent()).is("keep mismatch");
+    marked(absent()).evidence(running()).is("keep mismatch unmark");
+}
+
+#[test]
+fn the_mark_absent_stays_on_a_silent_node_and_binds_no_account_that_lists_its_instance() {
+    let marked = |scene: Scene| scene.with(|n| n.mismatch = Some(Mismatch::Absent));
+    marked(absent()).is("keep mismatch");
+    marked(absent()).evidence(running()).is("keep instance-alive");
+    marked(absent()).evidence(running()).ready().is("keep mismatch unmark");
+    marked(terminated()).is("delete terminated delete");
+    marked(absent()).with(|n| n.taints = vec![Taint::ours(ago(5))]).is("keep mismatch");
+    absent().beside(marked(other(2)).evidence(running())).is("delete forgotten delete");
 }
 
 #[test]
@@ -136,6 +146,9 @@ fn gives_each_doubt_an_hour() {
     for doubtful in [
         absent().with(|n| n.control_plane = true),
         absent().clued(&[]),
+        absent().with(|n| n.addresses.clear()),
+        Scene { subnet_owner: None, ..absent() },
+        Scene { subnet_owner: Some(OTHER_ACCOUNT), ..absent() },
         unvouched.clone(),
         unvouched.clone().beside(other(1).evidence(running())),
         unvouched.beside(other(1).ready().evidence(running()).in_region("eu-west-1")),
@@ -162,15 +175,16 @@ fn stops_when_too_many_are_forgotten_and_names_the_limit_that_clears_them() {
 }
 
 #[test]
-fn counts_only_nodes_that_reach_it_or_might() {
+fn counts_every_absent_node_that_could_fall_due_whenever_it_does() {
     let beside = |other| absent().set("REAPER_FORGOTTEN_LIMIT", "1").beside(other);
-    beside(other(2).evidence(Evidence::Terminated)).is("delete forgotten delete");
-    beside(other(2).with(|n| n.since = ago(5))).is("delete forgotten delete");
-    beside(other(2).with(|n| n.control_plane = true)).is("delete forgotten delete");
-    beside(other(2).renewed(0)).is("delete forgotten delete");
+    beside(other(2).evidence(TERMINATED)).is("delete forgotten delete");
+    beside(other(2).with(|n| n.since = ago(5))).is("keep over-limit");
+    beside(other(2).with(|n| n.control_plane = true)).is("keep over-limit");
+    beside(other(2).renewed(0)).is("keep over-limit");
+    beside(other(2).with(|n| n.addresses = vec![[192, 168, 7, 20].into()])).is("delete forgotten delete");
+    beside(other(2).held_by(details(9))).set("REAPER_VPC", "vpc-0a1b2c3d").is("delete forgotten delete");
     beside(other(2).with(|n| n.deleting_since = Some(NOW))).is("delete forgotten delete");
     beside(other(2).with(|n| n.mismatch = Some(Mismatch::Terminated))).is("delete forgotten delete");
-    beside(other(2).lease(None).with(|n| n.since = ago(119))).is("delete forgotten delete");
     beside(other(2).in_region("eu-west-1").with(|n| n.since = ago(3600))).is("keep over-limit");
     beside(other(2).lease(None)).is("keep over-limit");
 }
@@ -240,7 +254,6 @@ fn between_looks_a_ready_node_is_asked_about_only_if_it_is_marked() {
     let swept = Scene { interest: Interest::Swept, ..absent().evidence(running()) };
     assert_eq!(swept.clone().ready().decision().asked, []);
     let marked = swept.with(|n| n.mismatch = Some(Mismatch::Absent));
-    marked.is("keep mismatch unmark");
     marked.ready().is("keep mismatch unmark");
 }
 
@@ -262,7 +275,7 @@ fn a_node_is_overdue_a_quarter_of_an_hour_past_its_grace() {
 #[test]
 fn our_taint_comes_off_a_ready_or_marked_node_before_anything_is_asked() {
     let tainted = terminated().with(|n| n.taints = vec![Taint::ours(ago(5))]);
-    for scene in [tainted.clone().ready(), tainted.with(|n| n.mismatch = Some(Mismatch::Absent))] {
+    for scene in [tainted.clone().ready(), tainted.with(|n| n.mismatch = Some(Mismatch::Terminated))] {
         assert!(
             matches!(scene.next(&scene.known(NOW), NOW), Step::Withhold(warrant) if warrant.change == Change::Restore)
         );

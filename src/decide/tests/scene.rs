@@ -6,9 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::decide::{Answer, Brief, Consent, Fate, Interest, Known, Order, Question, Step, Terms, Verdict, next};
 use crate::failure::{Failure, Kind};
-use crate::fixtures::{NOW, ago, details, node, region, settings};
+use crate::fixtures::{ACCOUNT, NOW, TERMINATED, ago, details, node, region, settings};
 use crate::model::{
-    Change, Claim, Details, Evidence, Identity, Instance, Lease, Node, Object, Pod, Readiness, Seen, Source, Volume,
+    Account, Change, Claim, Details, Evidence, Identity, Instance, Interface, Lease, Node, Object, Pod, Readiness,
+    Seen, Source, Subnet, Volume,
 };
 use crate::reaper::closed;
 use crate::report::{Case, explain};
@@ -27,6 +28,10 @@ pub struct Scene {
     pub readings: Vec<(i64, Lease)>,
     /// `None` fails the look-up by address.
     pub holders: Option<Vec<Details>>,
+    /// Who owns the subnet 10.0.0.0/16, which each VPC has. `None` if we may not ask.
+    pub subnet_owner: Option<Account>,
+    /// Who has an interface at the Node's address.
+    pub interface_owner: Option<Account>,
     /// `None` fails the list.
     pub pods: Option<Vec<Pod>>,
     pub volumes: Option<Vec<Volume>>,
@@ -53,11 +58,13 @@ pub struct Decision {
 pub fn terminated() -> Scene {
     Scene {
         node: node(0),
-        evidence: Evidence::Terminated,
+        evidence: TERMINATED,
         lives_in: "us-east-1",
         lease: Some(Lease::Renewed(ago(350))),
         readings: vec![],
         holders: Some(vec![]),
+        subnet_owner: Some(ACCOUNT),
+        interface_owner: None,
         pods: None,
         volumes: None,
         claims: vec![],
@@ -72,7 +79,10 @@ pub fn terminated() -> Scene {
 
 /// Unchanged, it is deleted as `forgotten`.
 pub fn absent() -> Scene {
-    terminated().evidence(Evidence::Absent).beside(other(1).ready().evidence(running()))
+    terminated()
+        .with(|n| n.addresses = vec![[10, 0, 0, 8].into()])
+        .evidence(Evidence::Absent)
+        .beside(other(1).ready().evidence(running()))
 }
 
 pub fn other(number: u32) -> Scene {
@@ -170,13 +180,14 @@ impl Scene {
             Question::Claims(name, wanted) => {
                 let read = |object: Object| {
                     let claim = self.claims.iter().find(|claim| claim.object.name == object.name).cloned();
-                    let is_unreadable = object.name == "unreadable";
+                    let is_unreadable = &*object.name == "unreadable";
                     (object, if is_unreadable { Err(failure(Kind::KubernetesUnavailable)) } else { Ok(claim) })
                 };
                 Answer::Claims(name, wanted.into_iter().map(read).collect())
             }
             Question::Instance(instance) => {
-                let is_it = |scene: &&Scene| scene.node.instance().is_some_and(|named| named.id == instance.id);
+                let is_it =
+                    |scene: &&Scene| scene.node.identity.instance().is_some_and(|named| named.id == instance.id);
                 let evidence = match self.everyone().find(is_it).unwrap_or(self) {
                     _ if self.denied == Some(instance.region.as_str()) => Evidence::Unknown(failure(Kind::Ec2Denied)),
                     scene if scene.lives_in == instance.region.as_str() => scene.evidence.clone(),
@@ -192,6 +203,15 @@ impl Scene {
                     holders.retain(|holder| (&holder.instance.region, holder.address) == (&region, Some(address)))
                 });
                 Answer::Address(region, address, holders)
+            }
+            Question::Subnets(region, vpc) => {
+                let subnet = |owner| Subnet { vpc: vpc.clone(), owner, blocks: vec!["10.0.0.0/16".parse().unwrap()] };
+                Answer::Subnets(region, vpc.clone(), Ok(self.subnet_owner.map(|owner| vec![subnet(owner)])))
+            }
+            Question::Interfaces(region, address) => {
+                let interface =
+                    self.interface_owner.map(|owner| Interface { address, vpc: details(0).vpc.unwrap(), owner });
+                Answer::Interfaces(region, address, Ok(self.subnet_owner.map(|_| Vec::from_iter(interface))))
             }
         }
     }

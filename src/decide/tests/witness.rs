@@ -3,7 +3,7 @@
 use super::scene::*;
 use crate::decide::{Interest, Question};
 use crate::failure::Kind;
-use crate::fixtures::{ago, details, instance};
+use crate::fixtures::{TERMINATED, ago, details, instance};
 use crate::model::{Details, Evidence, Lease, Readiness, State, Taint};
 
 fn launched(seconds_ago: i64) -> Details {
@@ -62,11 +62,12 @@ fn only_the_cluster_s_vpcs_count_when_they_are_known() {
 }
 
 #[test]
-fn the_witness_is_skipped_only_for_a_name_that_is_the_very_id() {
+fn a_node_named_after_its_instance_does_without_the_witness_only_while_ec2_refuses_filters() {
     let named =
         |number| terminated().held_by(details(9)).with(|n| n.name = format!("{}.ec2.internal", instance(number).id));
-    named(0).is("delete terminated delete");
-    assert!(!named(0).decision().asked.iter().any(|question| matches!(question, Question::Address(..))));
+    named(0).is("keep mismatch");
+    Scene { holders: None, ..named(0) }.is("delete terminated delete");
+    Scene { holders: None, ..named(9) }.is("keep ec2-unknown Ec2Unavailable");
     named(9).is("keep mismatch");
     terminated().held_by(details(9)).with(|n| n.name = format!("{}0", instance(0).id)).is("keep mismatch");
 }
@@ -83,7 +84,7 @@ fn a_holder_explains_a_ready_node_so_that_it_is_not_marked_and_blinds_nothing() 
     taken_over().is("keep mismatch");
     absent().beside(taken_over()).is("delete forgotten delete");
     Scene { holders: None, ..taken_over() }.is("keep mismatch mark Ec2Unavailable");
-    let early_event = Scene { interest: Interest::Awaited, ..taken_over().evidence(Evidence::Terminated) };
+    let early_event = Scene { interest: Interest::Awaited, ..taken_over().evidence(TERMINATED) };
     assert_eq!(early_event.decision().asked, [Question::Instance(instance(2))]);
     early_event.clone().read_before(40, 0).is("keep ready");
     early_event.read_before(40, 40).read_before(10, 10).is("keep mismatch");

@@ -2,18 +2,29 @@
 
 use std::collections::BTreeSet;
 
+use super::excuse::{Excuse, excusable, pass_judgement};
 use super::run::{Entry, Run};
-use crate::model::Readiness;
+use crate::model::{Change, Readiness};
 use crate::report::{NodeReport, Report};
 use crate::simulation::machine::seconds;
-use crate::simulation::world::{Record, World};
+use crate::simulation::record::Record;
+use crate::simulation::world::World;
+
+/// Its run may have read the object in between, and reported that the delete was not applied.
+pub fn judge_late_write(world: &mut World, name: &str, change: &Change) {
+    world.count("late write");
+    if let Some(entry) = Entry::of(name, change) {
+        let fault = excusable(true, "which its report may leave out", || Some(Excuse::LateWrite));
+        pass_judgement(world, &format!("{entry:?}"), [fault]);
+    }
+}
 
 pub fn judge_report(world: &mut World, Run { books, .. }: &Run, report: &Report) {
     let (mut claimed, mut doubted) = (BTreeSet::new(), BTreeSet::new());
     for node @ NodeReport { name, actions, pods, claims, .. } in &report.nodes {
         let entry = |action, object: &str| Entry { node: name.clone(), action, object: object.into() };
         let claims =
-            |fate| claims.iter().filter(move |(_, is)| **is == fate).map(|(claim, _)| entry("delete-claim", claim));
+            |fate| claims.iter().filter(move |(_, is)| *is == fate).map(|(claim, _)| entry("delete-claim", claim));
         claimed.extend(actions.contains(&"delete").then(|| entry("delete", "")));
         claimed.extend(pods.iter().filter(|_| actions.contains(&"evict")).map(|pod| entry("evict", pod)));
         claimed.extend(claims("deleted"));
@@ -34,24 +45,26 @@ pub fn judge_report(world: &mut World, Run { books, .. }: &Run, report: &Report)
         Some(record) => record.node.deleting_since.is_some() || record.node.created > report.started,
         None => true,
     };
-    let invented =
-        claimed.difference(&books.applied).filter(|entry| !(books.unanswered.contains(entry) && is_gone(entry)));
-    faults.extend(
-        invented.chain(doubted.difference(&books.unanswered)).map(|entry| format!("the report makes up {entry:?}")),
-    );
+    let credit = |entry: &Entry| {
+        let excuse = || Excuse::LostAnswer.when(books.unanswered.contains(entry) && is_gone(entry));
+        (format!("{entry:?}"), excusable(true, "which the report makes up", excuse))
+    };
+    let mut excusable_faults: Vec<_> = claimed.difference(&books.applied).map(credit).collect();
+    faults.extend(doubted.difference(&books.unanswered).map(|entry| format!("the report makes up {entry:?}")));
     if !doubted.is_empty() {
         world.count("unconfirmed");
         faults.extend(report.errors.is_empty().then(|| "a run with open books succeeded".into()));
     }
-    for claim in &books.orphaned {
+    for (node, claim) in &books.orphaned {
         world.count("follow-up");
         let is_deleted = world.volumes.iter().any(|volume| volume.claim == *claim && volume.is_deleted);
-        let is_named = report
-            .follow_ups
-            .iter()
-            .any(|task| task.command.ends_with(&format!("pvc {}", claim.name)) || task.command.contains("get pods"));
-        faults.extend((!is_deleted && !is_named).then(|| format!("the claim {claim} is left in silence")));
+        let is_named = report.follow_ups.iter().any(|task| task.claim.as_ref() == Some(claim));
+        let is_hinted_at = report.follow_ups.iter().any(|task| task.node == *node && task.command.contains("get pods"));
+        let excuse = || Excuse::UnreadVolumes.when(books.a_list_failed && is_hinted_at);
+        excusable_faults
+            .push((format!("the claim {claim}"), excusable(!is_deleted && !is_named, "left in silence", excuse)));
     }
+    excusable_faults.into_iter().for_each(|(subject, fault)| pass_judgement(world, &subject, [fault]));
     world.violations.extend(faults);
 }
 

@@ -1,38 +1,32 @@
 //! Claims on the machines' own disks.
 
-use jiff::Timestamp;
-
+use super::excuse::{Excuse, Faults, excusable, fault};
 use super::run::{Command, Run};
+use super::write::Write;
 use crate::model::{Object, Readiness};
-use crate::simulation::machine::{Shown, seconds};
-use crate::simulation::world::{Record, World};
+use crate::simulation::machine::seconds;
+use crate::simulation::record::Record;
+use crate::simulation::world::World;
 
-/// A Node list is good for 30 s, and the write may travel for 5 s.
-const LIST_LIFE: i64 = 35;
+/// A Node list is good for 30 s.
+const LIST_LIFE: i64 = 30;
 
-/// Each with whether it applies to the delete of `claim` on behalf of `record`.
-pub fn faults(world: &World, run: &Run, record: &Record, claim: &Object) -> Vec<(bool, &'static str)> {
+pub fn faults(write @ Write { world, run, record, .. }: &Write, claim: &Object) -> Faults {
     let volume = world.volumes.iter().find(|volume| volume.claim == *claim).unwrap();
-    let (now, grace_end) = (world.now(), record.node.since + seconds(run.terms.grace));
     // No list can show a Node that got the label after it was made.
-    let listed_by = run.started.max(grace_end).max(now - seconds(LIST_LIFE));
-    let could_mount = |other: &Record| {
-        other.node.uid != record.node.uid && other.has_label(&volume.pin) && other.labelled_at < listed_by
+    let listed_by = run.started.max(write.sent - seconds(LIST_LIFE));
+    let could_mount = |other: &&Record| {
+        other.node.uid != record.node.uid && other.has_label(&volume.pin) && world.machines[other.machine].is_live()
     };
-    let was_terminated =
-        |at: Timestamp| record.named().is_some_and(|named| world.machines[named].shown(at) == Shown::Terminated);
-    let was_ever_terminated =
-        (0..=now.duration_since(run.started).as_secs() / 30 + 1).any(|step| was_terminated(now - seconds(30 * step)));
+    let mounters = || world.nodes.values().filter(could_mount);
     vec![
-        (!run.terms.deletes_claims || run.is(Command::Prune), "which nobody asked for"),
-        (!volume.is_disposable, "which is not disposable"),
-        (!record.has_label(&volume.pin), "which is pinned to another Node"),
-        (
-            world.nodes.values().any(|other| could_mount(other) && world.machines[other.machine].is_live()),
-            "which a live machine could mount",
-        ),
-        (!was_ever_terminated, "although EC2 never said terminated"),
-        (now < grace_end, "before its grace has ended"),
+        fault(!run.terms.deletes_claims || run.is(Command::Prune), "which nobody asked for"),
+        fault(!volume.is_disposable, "which is not disposable"),
+        fault(!record.has_label(&volume.pin), "which is pinned to another Node"),
+        excusable(mounters().next().is_some(), "which a live machine could mount", || {
+            Excuse::LabelledInFlight.when(mounters().all(|other| other.labelled_at >= listed_by))
+        }),
+        fault(!write.named_was_terminated(), "although EC2 never said terminated"),
     ]
 }
 

@@ -2,13 +2,20 @@
 
 mod books;
 mod claims;
+mod excuse;
+mod harm;
 mod progress;
+mod refusals;
 mod run;
 mod sight;
+mod write;
 mod writes;
 
-pub use books::{judge_pages, judge_report};
-pub use progress::{is_provably_its_own, judge_end, judge_pace};
-pub use run::{Author, Command, Entry, Run, Seen, Terms};
-pub use sight::{THE_EXCUSE, in_sight};
+pub use books::{judge_late_write, judge_pages, judge_report};
+pub use excuse::Excuse;
+pub use progress::{judge_end, judge_pace};
+pub use refusals::{grounds_for_refusal, judge_refusals};
+pub use run::{Author, Command, Entry, Run, Seen, Terms, Typed};
+pub use sight::{in_sight, note_look};
+pub use write::note_lease_read;
 pub use writes::judge_write;

@@ -14,6 +14,7 @@ pub struct Terms {
     pub releases_stopped: bool,
     pub evicts: bool,
     pub deletes_claims: bool,
+    pub adopts: bool,
     pub knows_its_vpc: bool,
     pub forgotten_limit: usize,
 }
@@ -26,6 +27,7 @@ impl Default for Terms {
             releases_stopped: false,
             evicts: false,
             deletes_claims: false,
+            adopts: false,
             knows_its_vpc: false,
             forgotten_limit: 10,
         }
@@ -47,12 +49,35 @@ pub struct Books {
     pub applied: BTreeSet<Entry>,
     /// Whether or not they were applied.
     pub unanswered: BTreeSet<Entry>,
-    /// The claims that its deletes have left with no Node to use them.
-    pub orphaned: Vec<Object>,
+    /// The claims that its deletes have left with no Node to use them, each with the name of the last.
+    pub orphaned: Vec<(String, Object)>,
     /// How many Nodes it has deleted whose instances EC2 did not list.
     pub forgotten: usize,
-    /// When it last read each Node's Lease.
-    pub leases_read: BTreeMap<String, Timestamp>,
+    /// Its last reading of each Node's Lease, by the Node's uid.
+    pub leases_read: BTreeMap<String, LeaseRead>,
+    /// The machines that it has stopped, since an answer to a stop was last lost.
+    pub stopped: Vec<usize>,
+    /// Of Nodes or of volumes.
+    pub a_list_failed: bool,
+    pub a_filter_was_refused: bool,
+}
+
+/// The truth at the moment that a Lease was read.
+#[derive(Clone, Copy)]
+pub struct LeaseRead {
+    pub at: Timestamp,
+    pub heard: Timestamp,
+    pub could_write: bool,
+}
+
+/// A command, as an operator gave it.
+pub struct Typed {
+    pub command: Command,
+    pub names: Vec<String>,
+    /// The machine to adopt.
+    pub instance: Option<usize>,
+    pub stop: bool,
+    pub at: Timestamp,
 }
 
 /// The delete of one Node, pod or claim.

@@ -1,53 +1,94 @@
-//! What the product can be expected to see, and the one harm that it is excused.
+//! What the product can be expected to see.
 
 use jiff::Timestamp;
 
-use crate::model::{Mismatch, Readiness};
-use crate::simulation::machine::{CLUSTER_VPC, Machine, Shown, seconds};
-use crate::simulation::world::{MONITOR_GRACE, Record, World};
+use super::run::Run;
+use crate::model::Readiness;
+use crate::simulation::machine::{Machine, Shown, address_of, seconds};
+use crate::simulation::record::Record;
+use crate::simulation::topology::{Anchor, Annex, CLUSTER_VPC, SECOND_VPC, UNRELATED_VPC};
+use crate::simulation::world::{MONITOR_GRACE, World};
 
-/// Another account's machine that no look at Ready Nodes saw Ready and over 10 minutes old.
-pub const THE_EXCUSE: &str = "harm to a machine of another account that no look saw";
-
-/// A Lease is good for 5 s, the write may travel for 5 s, and a kubelet reports every 10 s.
-pub fn is_surely_heard(machine: &Machine, now: Timestamp) -> bool {
-    machine.heartbeats() && now >= machine.back_since + seconds(20)
-}
-
-pub fn is_excused(world: &World, record: &Record) -> bool {
-    let (machine, now) = (&world.machines[record.machine], world.now());
-    let names_a_hidden_instance = record.named().is_some_and(|named| world.machines[named].other_account);
-    // Long enough ago for every Node list in use to show the mark.
-    let warned = world.nodes.values().any(|other| {
-        other.node.mismatch == Some(Mismatch::Absent)
-            && world.machines[other.machine].other_account
-            && world.machines[other.machine].region == machine.region
-            && now > other.marked_at + seconds(150)
-    });
-    machine.other_account
-        && !machine.looked_at
-        && !is_surely_heard(machine, now)
-        && record.node.mismatch.is_none()
-        && !(names_a_hidden_instance && warned)
-}
-
-/// The machines that a look at Ready Nodes would see now. One whose Node names a terminated instance
-/// differs from a dying one only in its next heartbeats, so only a look that `may_wait` sees it.
-pub fn in_sight(world: &World, may_wait: bool) -> Vec<usize> {
+/// The names of the Nodes that are Ready, heartbeating and over 10 minutes old, and whose instances EC2 disowns.
+pub fn in_sight(world: &World) -> Vec<String> {
     let now = world.now();
-    let seen = |record: &&Record| {
-        let Some(named) = record.named() else { return false };
-        let machine = &world.machines[record.machine];
-        record.node.ready == Readiness::True
-            && machine.heartbeats()
-            && now > record.node.created.max(machine.launched) + seconds(600)
-            && (may_wait || world.machines[named].shown(now) != Shown::Terminated)
+    let is_seen = |record: &&Record| {
+        record.named().is_some_and(|named| !matches!(world.machines[named].shown(now), Shown::Alive(_)))
+            && record.is_ready()
+            && world.is_heard(record)
+            && now > record.node.created + seconds(600)
     };
-    world.nodes.values().filter(seen).map(|record| record.machine).collect()
+    world.nodes.values().filter(is_seen).map(|record| record.node.name.clone()).collect()
 }
 
-/// Since `from`, EC2 has listed an instance at the Node's address that could be taken for its machine.
-pub fn has_a_rival(world: &World, record: &Record, from: Timestamp) -> bool {
+/// After a sweep with no failed call. A warm process need not ask again about an instance that it has seen listed.
+/// A Node whose instance is terminated differs from a dying one only in its next heartbeats, which take a wait.
+pub fn note_look(world: &mut World, in_sight: &[String], started: Timestamp, is_a_new_look: bool, has_waited: bool) {
+    let World { nodes, machines, .. } = world;
+    for record in nodes.values_mut().filter(|record| in_sight.contains(&record.node.name)) {
+        let (Some(named), machine) = (record.named().map(|named| &machines[named]), &machines[record.machine]) else {
+            continue;
+        };
+        let has_gone_on =
+            machine.heartbeats() && !record.is_left_over && machine.back_since.max(record.registered_at) < started;
+        record.was_looked_at |= has_gone_on
+            && (is_a_new_look || !named.was_listed(record.registered_at, started))
+            && (has_waited || named.shown(started) != Shown::Terminated);
+    }
+}
+
+/// One of the Node's addresses is in the range of a VPC that the cluster has in our account.
+pub fn is_in_our_subnets(world: &World, record: &Record) -> bool {
+    is_in(world, record, CLUSTER_VPC) || (world.topology.vpc_at(4) == SECOND_VPC && is_in(world, record, SECOND_VPC))
+}
+
+fn is_in(world: &World, record: &Record, vpc: &str) -> bool {
+    world.topology.blocks(vpc).iter().any(|block| record.addresses().iter().any(|address| block.contains(address)))
+}
+
+/// All through the run, a setting or a listed instance has shown a VPC of the Node's region.
+pub fn vpcs_are_known(world: &World, run: &Run, record: &Record) -> bool {
+    let shows = |other: &Record| {
+        let named = other.stated().map(|named| &world.machines[named]);
+        other.changed_at < run.started
+            && (other.node.in_scope || other.is_ready())
+            && named.is_some_and(|named| {
+                named.region == world.machines[record.machine].region
+                    && [run.started, world.now()].iter().all(|at| matches!(named.shown(*at), Shown::Alive(_)))
+            })
+    };
+    run.terms.knows_its_vpc || world.nodes.values().any(shows)
+}
+
+/// The witness can look the Node's address up, or nothing shows that it cannot.
+pub fn address_can_be_checked(world: &World, run: &Run, record: &Record) -> bool {
+    let (topology, machine) = (world.topology, &world.machines[record.machine]);
+    let has_ipv4 = record.addresses().iter().any(|address| address.is_ipv4());
+    let is_plainly_not = !is_in_our_subnets(world, record)
+        || (topology.is_shared_to_us && is_in(world, record, CLUSTER_VPC))
+        || (machine.other_account && !machine.overlaps && machine.listed_from < run.started);
+    has_ipv4 && (topology.role_is_old || !vpcs_are_known(world, run, record) || !is_plainly_not)
+}
+
+/// Its address may be that of a machine which our account does not see, as far as EC2 shows.
+pub fn may_be_elsewhere(world: &World, record: &Record) -> bool {
+    let is_theirs = |other: &Machine| {
+        other.other_account && other.is_live() && other.vpc != UNRELATED_VPC && holds_an_address(other, record)
+    };
+    // A VPC that only a stock Node's address points to could be an unrelated one.
+    let is_in_a_sure_vpc = is_in(world, record, CLUSTER_VPC)
+        || (is_in_our_subnets(world, record) && world.topology.annex != Annex::SecondVpc(Anchor::Stock));
+    !record.node.has_our_taint()
+        && !world.topology.role_is_old
+        && (!is_in_a_sure_vpc || world.machines.iter().any(is_theirs))
+}
+
+fn holds_an_address(machine: &Machine, record: &Record) -> bool {
+    record.addresses().contains(&address_of(machine.slot).into())
+}
+
+/// The instances that EC2 has listed since `from`, and that could be taken for the Node's machine.
+pub fn rivals<'a>(world: &'a World, record: &'a Record, from: Timestamp) -> impl Iterator<Item = &'a Machine> {
     let node = &record.node;
     let is_as_adopted = record.provider.is_none() && record.adoption.is_some_and(|it| it.on == record.machine);
     let latest_launch = match node.ready {
@@ -55,11 +96,69 @@ pub fn has_a_rival(world: &World, record: &Record, from: Timestamp) -> bool {
         Readiness::Unknown => node.since - seconds(MONITOR_GRACE) + seconds(180),
         _ => Timestamp::MAX,
     };
-    let is_a_rival = |other: &Machine| {
-        (other.slot, other.vpc) == (world.machines[record.machine].slot, CLUSTER_VPC)
-            && Some(other.index) != record.named()
+    world.machines.iter().filter(move |other| {
+        Some(other.index) != record.named()
             && other.launched <= latest_launch
+            && (record.namesake == Some(other.index) || holds_an_address(other, record))
             && other.was_listed(from, world.now())
+            && (other.vpc != UNRELATED_VPC || a_node_points_to_the_unrelated_vpc(world, from))
+    })
+}
+
+/// A Node that names no instance has been Ready at an address that only an instance there holds, or one was adopted.
+fn a_node_points_to_the_unrelated_vpc(world: &World, from: Timestamp) -> bool {
+    let points = |record: &Record| {
+        let holders = || world.machines.iter().filter(|it| holds_an_address(it, record) && !it.other_account);
+        match record.stated() {
+            Some(named) if record.changed_at < from => world.machines[named].vpc == UNRELATED_VPC,
+            _ => {
+                let is_steady = |it: &Machine| it.vpc == CLUSTER_VPC && it.is_live() && it.listed_from < from;
+                record.statuses_since(from, world.now()).any(|(_, status)| status.ready == Readiness::True)
+                    && holders().any(|it| it.vpc == UNRELATED_VPC)
+                    && !holders().any(is_steady)
+            }
+        }
     };
-    record.named().is_none_or(|named| Some(named) != record.namesake) && world.machines.iter().any(is_a_rival)
+    world.nodes_since(from).any(points)
+}
+
+/// Since when a Node of the machine's own has shown that it speaks for no other. `None` if none does.
+pub fn vouched_since(world: &World, machine: &Machine) -> Option<Timestamp> {
+    let vouches = |record: &&Record| {
+        let is_unnamed = record.node.in_scope && record.stated().is_none();
+        let leads_to_it =
+            record.node.addresses.contains(&address_of(machine.slot)) || record.namesake == Some(machine.index);
+        record.machine == machine.index
+            && world.is_heard(record)
+            && leads_to_it
+            && (is_unnamed || record.stated() == Some(machine.index))
+    };
+    world.nodes.values().find(vouches).map(|record| machine.back_since.max(record.registered_at) + seconds(30))
+}
+
+/// The Node and EC2 show enough for its own instance to be known as such.
+pub fn is_provably_its_own(world: &World, record: &Record, knows_its_vpc: bool) -> bool {
+    let (machine, topology) = (&world.machines[record.machine], world.topology);
+    let is_anchored = topology.anchor == Some(Anchor::Managed);
+    let is_at_its_address = holds_an_internal_ip(machine, record) && (knows_its_vpc || is_anchored);
+    let is_named_after_it =
+        record.namesake == Some(machine.index) && (knows_its_vpc || is_anchored || topology.vpc_at(4) != SECOND_VPC);
+    record.is_what_it_names()
+        && !machine.other_account
+        && machine.vpc == CLUSTER_VPC
+        && (is_named_after_it || is_at_its_address)
+}
+
+fn holds_an_internal_ip(machine: &Machine, Record { node, .. }: &Record) -> bool {
+    node.addresses.contains(&address_of(machine.slot)) || !node.ipv6_addresses.is_empty()
+}
+
+/// Another Node at its machine's address, or on its machine, is up or was lately heard.
+pub fn has_a_live_neighbour(world: &World, record: &Record) -> bool {
+    let machine = &world.machines[record.machine];
+    let is_near = |other: &Record| {
+        other.machine == machine.index || holds_an_address(machine, other) || other.stated() == Some(machine.index)
+    };
+    let is_live = |other: &Record| other.node.ready != Readiness::Unknown || world.now() < other.heard + seconds(90);
+    world.nodes.values().any(|other| other.node.uid != record.node.uid && is_live(other) && is_near(other))
 }

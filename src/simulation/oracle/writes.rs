@@ -3,153 +3,161 @@
 use jiff::Timestamp;
 
 use super::claims;
+use super::excuse::{Excuse, Faults, excusable, fault, pass_judgement};
+use super::harm::harm;
 use super::run::{Author, Command, Entry, Run};
-use super::sight::{THE_EXCUSE, has_a_rival, is_excused, is_surely_heard};
-use crate::model::{Change, Instance, Readiness};
+use super::sight::{is_in_our_subnets, may_be_elsewhere, rivals};
+use super::write::Write;
+use crate::model::{Change, Instance, Mismatch, Readiness};
 use crate::simulation::machine::{Machine, Power, Shown, seconds};
-use crate::simulation::world::{Record, World, index_of};
+use crate::simulation::record::{Record, Status};
+use crate::simulation::topology::CLUSTER_VPC;
+use crate::simulation::world::{World, index_of};
 
-pub fn judge_write(world: &mut World, run: &mut Run, name: &str, change: &Change) {
-    match change {
-        Change::Adopt(instance) | Change::Stop(instance) => {
-            world.tell(change.name(), &format!("{name} ({})", instance.id))
-        }
-        _ => world.tell(
-            change.name(),
-            &change.objects().iter().fold(name.to_owned(), |all, object| format!("{all} {object}")),
-        ),
-    }
-    run.books.applied.extend(Entry::of(name, change));
-    // Another run can delete the Node while a claim's delete is on its way.
-    let (now, Some(record)) = (world.now(), world.nodes.get(name)) else { return };
-    if *change == Change::Delete {
-        run.books.orphaned.extend(claims::orphans(world, run, record));
-    }
-    let named = record.named().map(|named| &world.machines[named]);
-    let is_forgotten =
-        named.is_some_and(|named| [run.started, now].iter().all(|at| named.shown(*at) == Shown::Nothing));
-    run.books.forgotten += usize::from(*change == Change::Delete && is_forgotten && !run.is(Command::Prune));
-    let write = Write { world, run, record, machine: &world.machines[record.machine], named, is_forgotten, now };
-    let harms = write.harms(change);
-    let is_excused = harms && is_excused(world, record);
-    let general = [
-        (harms && !is_excused, "whose machine is live"),
-        (
-            !record.node.in_scope && *change != Change::Restore && !run.is(Command::Adopt),
-            "which is outside the selector",
-        ),
-        (!write.was_shown(change), "which the operator was not shown"),
-        (run.has_the_wrong_account && *change != Change::Restore, "with the wrong account"),
-    ];
-    let faults = general.into_iter().chain(write.faults(change)).filter(|(applies, _)| *applies);
-    let violations: Vec<_> = faults.map(|(_, fault)| format!("{} of {name}, {fault}", change.name())).collect();
-    world.violations.extend(violations);
-    if is_excused {
-        world.count(THE_EXCUSE);
+pub fn judge_write(world: &mut World, run: &mut Run, uid: &str, change: &Change, sent: Timestamp) {
+    let write = Write::new(world, run, uid, change, sent);
+    let (name, is_a_delete) = (write.record.node.name.clone(), *change == Change::Delete);
+    let is_a_forgotten_delete = is_a_delete && write.is_forgotten() && !run.is(Command::Prune);
+    let orphans = if is_a_delete { claims::orphans(world, run, write.record) } else { Vec::new() };
+    let faults = [write.of_any_write(), write.of_its_kind()].into_iter().flatten().collect::<Faults>();
+    let whom = match change {
+        Change::Adopt(instance) | Change::Stop(instance) => format!("{name} ({})", instance.id),
+        _ => change.objects().iter().fold(name.clone(), |all, object| format!("{all} {object}")),
+    };
+    world.tell(change.name(), &whom);
+    pass_judgement(world, &format!("{} of {whom} ({uid})", change.name()), faults);
+    run.books.applied.extend(Entry::of(&name, change));
+    run.books.orphaned.extend(orphans.into_iter().map(|claim| (name.clone(), claim)));
+    run.books.forgotten += usize::from(is_a_forgotten_delete);
+    if let Change::Stop(instance) = change {
+        run.books.stopped.extend(index_of(&instance.id));
     }
 }
-
-struct Write<'a> {
-    world: &'a World,
-    run: &'a Run,
-    record: &'a Record,
-    machine: &'a Machine,
-    named: Option<&'a Machine>,
-    /// EC2 has not listed the instance that it names during this run.
-    is_forgotten: bool,
-    now: Timestamp,
-}
-
-/// Each with whether it applies.
-type Faults = Vec<(bool, &'static str)>;
 
 impl Write<'_> {
-    fn harms(&self, change: &Change) -> bool {
-        let chose_the_risk = self.machine.is_hibernated() && self.warning().contains("is hibernated");
-        match change {
-            _ if self.was_just_taken_over(change) => false,
-            Change::Release | Change::Evict(_) => self.machine.can_write() && !chose_the_risk,
-            Change::Delete | Change::DeleteClaims(_) => self.machine.is_live(),
-            _ => false,
-        }
-    }
-
-    /// A pod's or a claim's delete has no precondition on the Node. It may rest on a look 5 s old, and travel for 5 s.
-    fn was_just_taken_over(&self, change: &Change) -> bool {
-        matches!(change, Change::Evict(_) | Change::DeleteClaims(_))
-            && !self.record.is_what_it_names()
-            && self.now <= self.machine.launched + seconds(10)
-    }
-
-    fn warning(&self) -> &str {
-        self.run.warning_for(&self.record.node.uid)
-    }
-
-    fn was_shown(&self, change: &Change) -> bool {
-        let Author::Operator(_, seen) = &self.run.author else { return !matches!(change, Change::Stop(_)) };
-        seen.get(&self.record.node.uid).is_some_and(|seen| match change {
-            Change::Evict(_) | Change::DeleteClaims(_) => seen.objects.contains(&change.objects()[0].to_string()),
-            _ => seen.actions.contains(&change.name()),
-        })
-    }
-
-    fn faults(&self, change: &Change) -> Faults {
-        let is_own = |instance: &Instance| index_of(&instance.id) == Some(self.machine.index);
-        let named_was_listed = self.named.is_some_and(|named| named.was_listed(self.run.started, self.now));
-        match change {
-            _ if self.was_just_taken_over(change) => Vec::new(),
-            Change::Release => [self.of_any_ending(), self.of_a_release()].concat(),
-            Change::Evict(_) => [self.of_a_release(), vec![(!self.run.terms.evicts, "with eviction off")]].concat(),
-            Change::Delete => [self.of_any_ending(), self.of_a_delete()].concat(),
-            Change::Stop(instance) => vec![
-                (!is_own(instance), "on a machine that is not the Node's"),
-                (is_surely_heard(self.machine, self.now), "which is heartbeating"),
-            ],
-            Change::Adopt(instance) => vec![(!is_own(instance) && self.warning().is_empty(), "as another machine")],
-            Change::Update { .. } => vec![(!named_was_listed, "as an instance that EC2 does not list")],
-            Change::Restore => vec![(!self.may_be_alive(), "which shows no sign of life")],
-            Change::Mark(_) => {
-                vec![(
-                    self.record.is_what_it_names() && !self.machine.other_account,
-                    "which is the instance that it names",
-                )]
-            }
-            Change::Unmark => vec![(!named_was_listed, "although EC2 does not list its instance alive")],
-            Change::DeleteClaims(deleted) => claims::faults(self.world, self.run, self.record, &deleted[0].object),
-            Change::Clean => vec![(true, "which nobody asked for")],
-        }
-    }
-
-    fn of_any_ending(&self) -> Faults {
-        let Record { node, heard, .. } = self.record;
-        let has_just_returned = self.now < self.machine.back_since + seconds(20);
-        // A Lease is good for 5 s, and the write may travel for 5 s.
-        let is_stale = |read: &Timestamp| self.now > *read + seconds(10);
+    fn of_any_write(&self) -> Faults {
+        let is_a_restore = *self.change == Change::Restore;
         vec![
-            (node.ready == Readiness::True, "which is Ready"),
-            (self.run.books.leases_read.get(&node.name).is_none_or(is_stale), "with no fresh look at its Lease"),
-            (self.now < *heard + seconds(30) && !has_just_returned, "whose Lease is not silent"),
-            (node.mismatch.is_some(), "which is marked as a mismatch"),
+            harm(self),
+            fault(!self.record.node.in_scope && !is_a_restore && !self.run.is(Command::Adopt), "which is marked skip"),
+            fault(!self.was_shown(), "which the operator was not shown"),
+            fault(self.run.has_the_wrong_account && !is_a_restore, "with the wrong account"),
         ]
     }
 
-    fn is_in_its_grace(&self) -> bool {
-        self.now < self.record.node.since + seconds(self.run.terms.grace)
+    fn was_shown(&self) -> bool {
+        let Author::Operator(_, seen) = &self.run.author else { return !matches!(self.change, Change::Stop(_)) };
+        seen.get(&self.record.node.uid).is_some_and(|seen| match self.change.objects().first() {
+            Some(object) => seen.objects.contains(&object.to_string()),
+            None => seen.actions.contains(&self.change.name()),
+        })
+    }
+
+    fn of_its_kind(&self) -> Faults {
+        let (record, mut faults) = (self.record, Vec::new());
+        if let Change::Release | Change::Evict(_) | Change::Delete | Change::DeleteClaims(_) | Change::Stop(_) =
+            self.change
+        {
+            faults = self.of_any_ending();
+        }
+        faults.extend(match self.change {
+            Change::Release => self.of_a_release(),
+            Change::Evict(_) => {
+                self.of_a_release().into_iter().chain([fault(!self.run.terms.evicts, "with eviction off")]).collect()
+            }
+            Change::Delete => self.of_a_delete(),
+            Change::DeleteClaims(deleted) => claims::faults(self, &deleted[0].object),
+            Change::Stop(instance) => self.of_a_stop(instance),
+            Change::Adopt(instance) => self.of_an_adoption(instance),
+            Change::Update { .. } => vec![fault(!self.named_was_listed(), "as an instance that EC2 does not list")],
+            Change::Restore => vec![fault(!self.may_be_alive(), "which shows no sign of life")],
+            Change::Mark(_) => {
+                vec![fault(
+                    record.is_what_it_names() && !self.machine.other_account,
+                    "which is the instance that it names",
+                )]
+            }
+            Change::Unmark => vec![
+                fault(!self.named_was_listed(), "although EC2 does not list its instance alive"),
+                fault(record.node.mismatch == Some(Mismatch::Absent) && !record.is_ready(), "which is not Ready"),
+            ],
+            Change::Clean => vec![fault(true, "which nobody asked for")],
+        });
+        faults
+    }
+
+    /// What its Node must show at a moment for this write to be due.
+    fn is_due(&self, at: Timestamp, status: Status) -> bool {
+        let waits_for_the_grace =
+            matches!(self.change, Change::Delete | Change::DeleteClaims(_)) || self.is_forgotten();
+        let is_in_its_grace = waits_for_the_grace && at < status.since + seconds(self.run.terms.grace);
+        status.ready != Readiness::True && !self.is_marked(status) && !is_in_its_grace
+    }
+
+    fn of_any_ending(&self) -> Faults {
+        let (record, read) = (self.record, self.lease_read());
+        // Only a write to the Node itself has a precondition on it.
+        let was_due = || {
+            let mut statuses = record.statuses_since(self.fresh_from(), self.now);
+            !self.change.is_on_the_node() && statuses.any(|(until, status)| self.is_due(until, status))
+        };
+        vec![
+            excusable(!self.is_due(self.now, record.status()), "which is Ready, marked or in its grace", || {
+                Excuse::ChangedInFlight.when(was_due())
+            }),
+            fault(read.is_none(), "with no fresh look at its Lease"),
+            fault(read.is_some_and(|read| read.at < read.heard + seconds(30)), "whose Lease was not silent"),
+            excusable(read.is_some_and(|read| record.heard > read.heard), "whose Lease has been renewed", || {
+                Some(Excuse::RenewedInFlight)
+            }),
+        ]
+    }
+
+    fn of_a_stop(&self, instance: &Instance) -> Faults {
+        let (stopped, was_just_registered) = (index_of(&instance.id).unwrap(), self.was_just_registered());
+        let machine = &self.world.machines[stopped];
+        let was_heard_all_along = |other: &Record| {
+            other.machine == stopped
+                && self.world.is_heard(other)
+                && machine.back_since.max(other.registered_at) + seconds(10) < self.fresh_from()
+        };
+        vec![
+            excusable(stopped != self.machine.index, "on a machine that is not the Node's", || {
+                Excuse::ChangedInFlight.when(was_just_registered)
+            }),
+            excusable(machine.heartbeats(), "whose machine is heartbeating", || {
+                Excuse::RenewedInFlight.when(!self.world.nodes.values().any(was_heard_all_along))
+            }),
+            fault(self.run.books.stopped.contains(&stopped), "for the second time"),
+        ]
+    }
+
+    fn of_an_adoption(&self, instance: &Instance) -> Faults {
+        let adopted = &self.world.machines[index_of(&instance.id).unwrap()];
+        let says = |words: &[&str]| words.iter().any(|word| self.warning().contains(word));
+        let is_a_true_warning = self.warning().contains(instance.id.as_str())
+            && match says(&["will be deleted"]) {
+                true => [self.run.started, self.now].iter().any(|at| !matches!(adopted.shown(*at), Shown::Alive(_))),
+                false => says(&["is not an InternalIP", "may have another machine"]),
+            };
+        vec![excusable(adopted.index != self.machine.index, "as another machine", || {
+            Excuse::WarnedOfAdoption.when(is_a_true_warning)
+        })]
     }
 
     fn of_a_release(&self) -> Faults {
         let (terms, is_ordered) = (&self.run.terms, self.run.is(Command::Release));
-        let is_stopped = self.named.is_some_and(Machine::is_live) && !self.is_forgotten;
+        let is_stopped = self.named.is_some_and(Machine::is_live) && !self.is_forgotten();
         vec![
-            (!terms.releases, "with releases off"),
-            (self.record.node.uses_ceph, "which has a Ceph volume"),
-            (is_stopped && !terms.releases_stopped && !is_ordered, "whose stopped instance is to be kept"),
-            (self.is_forgotten && self.is_in_its_grace(), "which is only absent, and in its grace"),
+            fault(!terms.releases, "with releases off"),
+            fault(self.record.node.uses_ceph, "which has a Ceph volume"),
+            fault(is_stopped && !terms.releases_stopped && !is_ordered, "whose stopped instance is to be kept"),
         ]
     }
 
     fn of_a_delete(&self) -> Faults {
         let (Record { node, evicting_since, .. }, terms) = (self.record, &self.run.terms);
+        let (is_a_prune, topology) = (self.run.is(Command::Prune), self.world.topology);
         let is_lately_down = |other: &&Record| {
             other.node.ready == Readiness::Unknown
                 && other.node.since < self.run.started
@@ -157,18 +165,56 @@ impl Write<'_> {
         };
         let hold = if self.world.nodes.values().filter(is_lately_down).count() > 3 { 600 } else { 120 };
         let hold_ends = match node.taints.iter().find(|taint| taint.is_ours()) {
-            _ if node.volumes_attached == 0 || !terms.releases || self.run.is(Command::Prune) => Timestamp::MIN,
+            _ if node.volumes_attached == 0 || !terms.releases || is_a_prune => Timestamp::MIN,
             Some(ours) => ours.added().unwrap() + seconds(hold),
             None if evicting_since.is_some() => node.since + seconds(terms.grace + hold),
             None if node.uses_ceph => Timestamp::MIN,
             None => Timestamp::MAX,
         };
+        let is_forgotten = self.is_forgotten() && !is_a_prune;
+        let is_shared = topology.is_shared_to_us && self.machine.vpc == CLUSTER_VPC;
+        let address_proves_nothing = topology.role_is_old || is_shared || !is_in_our_subnets(self.world, self.record);
         vec![
-            (self.is_in_its_grace(), "before its grace has ended"),
-            (self.now < hold_ends, "with volumes attached, before its hold has ended"),
-            (self.run.books.forgotten > terms.forgotten_limit && self.is_forgotten, "over the limit"),
-            (node.control_plane && self.run.is(Command::Prune), "which is a control-plane Node"),
+            fault(self.now < hold_ends, "with volumes attached, before its hold has ended"),
+            fault(is_forgotten && self.forgotten_nodes() > terms.forgotten_limit, "over the limit"),
+            fault(
+                is_forgotten
+                    && address_proves_nothing
+                    && !node.has_our_taint()
+                    && self.now < node.since + seconds(3600),
+                "whose address proves nothing, within the hour",
+            ),
+            fault(
+                is_forgotten && node.control_plane && self.now < node.since + seconds(3600),
+                "a server, within the hour",
+            ),
+            fault(node.control_plane && is_a_prune, "which is a control-plane Node"),
         ]
+    }
+
+    /// This one, those that the run has deleted, and those that have been down and absent all through it.
+    fn forgotten_nodes(&self) -> usize {
+        let (world, started) = (self.world, self.run.started);
+        let counts = |other: &&Record| {
+            let named = other.named().map(|named| &world.machines[named]);
+            let slot = world.machines[other.machine].slot;
+            other.node.uid != self.record.node.uid
+                && other.changed_at < started
+                && !other.is_ready()
+                && !world.is_heard(other)
+                && other.node.mismatch.is_none()
+                && other.node.deleting_since.is_none()
+                && named.is_some_and(|named| {
+                    named.region == self.machine.region
+                        && !named.was_listed(started, self.now)
+                        && !named.was_shown_terminated(started, self.now)
+                })
+                && other.provider_id.contains(self.machine.region)
+                && rivals(world, other, started).next().is_none()
+                && !may_be_elsewhere(world, other)
+                && !world.machines.iter().any(|it| it.other_account && it.slot == slot)
+        };
+        1 + self.run.books.forgotten + world.nodes.values().filter(counts).count()
     }
 
     /// At any moment of this run. A Lease counts for 2 minutes at most, on a clock that may be fast.
@@ -179,13 +225,16 @@ impl Write<'_> {
             _ => named.was_listed(started, self.now),
         };
         // A mismatch loses our taint just before it is marked.
-        let was_outlived =
-            |named: &Machine| named.shown(*heard) == Shown::Terminated && !self.record.is_what_it_names();
+        let was_outlived = |named: &Machine| {
+            !named.is_live()
+                && !self.record.is_what_it_names()
+                && named.termination_requested.is_none_or(|at| *heard > at)
+        };
         node.ready == Readiness::True
-            || node.mismatch.is_some()
+            || node.mismatch == Some(Mismatch::Terminated)
             || self.named.is_some_and(was_outlived)
             || started < *heard + seconds(120 + self.machine.clock_skew.max(0))
             || self.named.is_some_and(seemed_on)
-            || has_a_rival(self.world, self.record, started)
+            || rivals(self.world, self.record, started).next().is_some()
     }
 }

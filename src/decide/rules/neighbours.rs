@@ -1,0 +1,71 @@
+//! What the other Nodes on an instance say about it.
+
+use jiff::Timestamp;
+
+use super::heartbeat::{Heartbeat, RENEWAL_EXPECTED_WITHIN, SLOWEST_CLOCK, heartbeat};
+use super::speaker::{Burden, can_have_spoken};
+use crate::decide::facts::{Facts, Need, Purpose, Reading};
+use crate::model::{Details, Identity, Node, Pulse, Readiness, later};
+
+/// Whether a holder of this Node's address is the machine of another Node.
+pub enum Vouched {
+    Yes,
+    /// That Node's clock may be slow, so its Lease must be seen to change by then.
+    Perhaps(Timestamp),
+    No,
+}
+
+fn is_beating(other: &Facts, pulse: &Pulse) -> bool {
+    matches!(heartbeat(pulse, other.node.ready, pulse.latest.answered), Heartbeat::Beating { .. })
+}
+
+/// It has the instance's address or name, and names no other.
+fn may_be_on(node: &Node, live: &Details) -> bool {
+    let is_unnamed = matches!(node.identity, Identity::Adoptable | Identity::AdoptedElsewhere);
+    (is_unnamed || node.identity.instance().is_some_and(|named| named.id == live.instance.id))
+        && (node.is_at(live) || node.is_named_after(live))
+}
+
+/// A machine has one kubelet. If that heartbeats for another Node after this one fell silent, it is not this one's.
+pub fn vouched(facts: &Facts, holder: &Details, silent_since: Timestamp) -> Result<Vouched, Need> {
+    let mut vouched = Vouched::No;
+    for other in facts.others_near(holder, Purpose::Census) {
+        // One that names no instance, and that we were told to leave alone, may not be on EC2 at all.
+        let may_vouch = other.node.in_scope || other.node.identity.instance().is_some();
+        if !may_vouch || other.node.ready == Readiness::Unknown || !may_be_on(other.node, holder) {
+            continue;
+        }
+        let Ok(pulse) = other.pulse_since(silent_since.max(facts.dossier.resumed))? else { continue };
+        let is_plausible = pulse.latest.fact.time().is_some_and(|at| facts.now < later(at, SLOWEST_CLOCK));
+        let watch_ends = later(pulse.steady_since, RENEWAL_EXPECTED_WITHIN);
+        if is_beating(&other, pulse) && can_have_spoken(&other, holder, Burden::ToVouch)? == Ok(true) {
+            return Ok(Vouched::Yes);
+        } else if is_plausible && pulse.latest.asked < watch_ends {
+            vouched = Vouched::Perhaps(watch_ends);
+        }
+    }
+    Ok(vouched)
+}
+
+/// Another Node that is alive on this instance, as after a host was renamed. Here a doubt counts as yes.
+pub fn live_node_on<'a>(facts: &Facts<'a>, live: &Details) -> Reading<'a, Option<&'a Node>> {
+    if let Err(failure) = facts.node_list_since_it_changed()? {
+        return Ok(Err(failure));
+    }
+    for other in facts.others_near(live, facts.purpose()) {
+        let names_it = other.node.identity.instance().is_some_and(|named| named.id == live.instance.id);
+        if !names_it && !may_be_on(other.node, live) {
+            continue;
+        }
+        let is_alive = other.node.is_ready()
+            || match other.pulse()? {
+                Ok(pulse) => is_beating(&other, pulse) || other.node.ready == Readiness::False,
+                Err(failure) => return Ok(Err(failure)),
+            };
+        if is_alive {
+            return Ok(Ok(Some(other.node)));
+        }
+        facts.rest_on(other.expires());
+    }
+    Ok(Ok(None))
+}

@@ -1,0 +1,37 @@
+//! A machine that took a Node over where the address witness cannot find it. Only the time of its heartbeats shows it.
+
+use jiff::SignedDuration;
+
+use super::location::{Location, locate};
+use super::network::is_an_overlay;
+use crate::decide::facts::{Facts, Need};
+use crate::decide::reason::{Doubt, Sign};
+use crate::failure::Failure;
+use crate::model::{Evidence, Pulse, Readiness, Termination, later};
+
+/// EC2 dates the request to terminate, and a kubelet can go on for minutes of a slow shutdown.
+const LONGEST_SHUTDOWN: SignedDuration = SignedDuration::from_mins(10);
+
+/// An ordinary shutdown ends the kubelet within this, and then no more is asked.
+const USUAL_SHUTDOWN: SignedDuration = SignedDuration::from_mins(2);
+
+pub fn outlived_its_instance(facts: &Facts, evidence: &Evidence, pulse: &Pulse) -> Result<Result<bool, Failure>, Need> {
+    let (node, heard) = (facts.node, pulse.latest.fact.time());
+    let Evidence::Terminated(Termination { requested: Some(requested), .. }) = evidence else { return Ok(Ok(false)) };
+    // A kubelet's clock can be fast, so the control plane's must agree.
+    let heard = if node.ready == Readiness::Unknown { heard.min(Some(node.since)) } else { heard };
+    let outlived = |shutdown| heard > Some(later(*requested, shutdown));
+    if node.ipv4_addresses().is_empty() || !outlived(USUAL_SHUTDOWN) {
+        return Ok(Ok(outlived(LONGEST_SHUTDOWN)));
+    }
+    Ok(match locate(facts)? {
+        // That is a holder too, which the witness is not shown.
+        Location::Elsewhere(Sign::HeldByAnotherAccount) => Ok(true),
+        _ if !outlived(LONGEST_SHUTDOWN) => Ok(false),
+        Location::Unanswered(failure) => Err(failure),
+        Location::OurSubnet => Ok(false),
+        Location::Elsewhere(_) | Location::Unclear(Doubt::SharedSubnet) => Ok(true),
+        Location::Unclear(_) if node.spelled_address.is_some() => Ok(false),
+        Location::Unclear(_) => is_an_overlay(facts)?.map(|is_an_overlay| is_an_overlay != Some(false)),
+    })
+}

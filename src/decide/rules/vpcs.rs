@@ -1,0 +1,78 @@
+//! The cluster's VPCs in the wide sense: REAPER_VPC, and wherever a Node has its instance, in scope or not.
+//!
+//! Adopting, stopping and releasing a live instance take the narrow set of `network.rs`.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use crate::decide::facts::{Facts, Missing, Need, Purpose, Vpcs};
+use crate::failure::Failure;
+use crate::model::{Details, Identity, Region};
+
+/// For keeping a Node, so a doubt counts as yes.
+pub fn may_be_in_the_cluster(facts: &Facts, live: &Details) -> Result<Result<bool, Failure>, Need> {
+    let (Some(vpc), region) = (&live.vpc, &live.instance.region) else { return Ok(Ok(true)) };
+    if facts.policy.vpcs.contains(vpc) {
+        return Ok(Ok(true));
+    }
+    let named = by_instance(facts, region)?;
+    if named.ids.contains(vpc) || (named.ids.is_empty() && named.failure.is_none()) {
+        return Ok(Ok(true));
+    }
+    let unnamed = by_address(facts, region)?;
+    Ok(match named.failure.as_ref().or(unnamed.failure.as_ref()) {
+        Some(failure) if !unnamed.ids.contains(vpc) => Err(failure.clone()),
+        _ => Ok(unnamed.ids.contains(vpc)),
+    })
+}
+
+/// Here a wrong VPC could let a Node go, so one that only an address points to counts only if no other is known.
+pub fn for_absence(facts: &Facts, region: &Region) -> Result<Rc<Vpcs>, Need> {
+    let named = by_instance(facts, region)?;
+    if named.ids.is_empty() && named.failure.is_none() { by_address(facts, region) } else { Ok(named) }
+}
+
+fn nodes_in<'a>(facts: &Facts<'a>, region: &Region) -> impl Iterator<Item = Facts<'a>> {
+    facts.everyone(Purpose::Verdict).filter(|other| other.known.places(other.node).contains(region))
+}
+
+fn by_instance(facts: &Facts, region: &Region) -> Result<Rc<Vpcs>, Need> {
+    let take = || {
+        let (mut vpcs, mut missing) = (Vpcs::default(), Missing::default());
+        vpcs.ids.extend(facts.policy.vpcs.iter().cloned());
+        for other in nodes_in(facts, region).filter(|other| other.node.in_scope || other.node.is_ready()) {
+            let Some(named) = other.node.identity.instance() else { continue };
+            if let Some(evidence) = missing.take(other.evidence_about(&named.in_region(region.clone()), Timestamp::MIN))
+            {
+                vpcs.ids.extend(evidence.alive().and_then(|live| live.vpc.clone()));
+                vpcs.failure = vpcs.failure.or_else(|| evidence.failure().cloned());
+            }
+        }
+        missing.require().map(|()| Rc::new(vpcs))
+    };
+    facts.known.memo.borrow_mut().vpcs_by_instance.entry(region.clone()).or_insert_with(take).clone()
+}
+
+/// Unrelated VPCs share ranges, so a Node that names no instance adds a VPC only if no known one has its address.
+fn by_address(facts: &Facts, region: &Region) -> Result<Rc<Vpcs>, Need> {
+    let known = by_instance(facts, region)?;
+    let is_unnamed = |other: &Facts| !matches!(other.node.identity, Identity::Known { .. } | Identity::Foreign);
+    let take = || {
+        let (mut vpcs, mut missing) = (Vpcs::default(), Missing::default());
+        for other in nodes_in(facts, region).filter(|other| other.node.is_ready() && is_unnamed(other)) {
+            match missing.take(other.holders_of(&other.node.ipv4_addresses(), Timestamp::MIN)) {
+                Some(Ok(holders)) => {
+                    let held = || holders.iter().filter(|it| it.instance.region == *region).flat_map(|it| &it.vpc);
+                    if !held().any(|vpc| known.ids.contains(vpc)) {
+                        vpcs.ids.extend(held().cloned());
+                    }
+                }
+                Some(Err(failure)) => vpcs.failure = Some(failure.clone()),
+                None => {}
+            }
+        }
+        missing.require().map(|()| Rc::new(vpcs))
+    };
+    facts.known.memo.borrow_mut().vpcs_by_address.entry(region.clone()).or_insert_with(take).clone()
+}

@@ -1,0 +1,37 @@
+//! Subnets and network interfaces. They tell whose network an address is in.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+/// An AWS account's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Account(pub u64);
+
+impl Account {
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|_| text.len() == 12).map(Self)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subnet {
+    pub vpc: String,
+    pub owner: Account,
+    pub blocks: Vec<IpNet>,
+}
+
+impl Subnet {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.blocks.iter().any(|block| block.contains(&address))
+    }
+}
+
+/// One address of a network interface.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Interface {
+    pub address: IpAddr,
+    pub vpc: String,
+    /// That of its instance if it is attached to one, or else its own.
+    pub owner: Account,
+}
