@@ -135,7 +135,7 @@ fn a_silent_node_keeps_its_absent_mark_whoever_sweeps() {
         marked("dead", &world.place(2, "terminated", "10.0.0.2")),
     ]);
     assert_eq!(world.function().sweep().verdicts(), ["dead delete terminated delete", "hung keep instance-alive"]);
-    assert_eq!(world.admin.annotation("hung", "ec2-node-reaper/mismatch").as_deref(), Some("absent"));
+    assert_eq!(world.admin.annotation("hung", "mismatch").as_deref(), Some("absent"));
 }
 
 #[test]

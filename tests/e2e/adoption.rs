@@ -130,12 +130,14 @@ fn adopting_by_hand_asks_before_it_condemns_a_node() {
     world.add(&[
         NodeSpec::ready("live", "").k3s("10.0.5.1"),
         NodeSpec::dead("dead", "").k3s("10.0.5.2"),
-        NodeSpec::dead("aws", &gone),
+        NodeSpec::dead("aws", &gone).at("10.0.5.4"),
     ]);
 
     assert_contains(&world.cli(&format!("adopt live {gone} --yes")).exits(2).stderr, "live is Ready, but");
     assert_contains(&world.cli(&format!("adopt aws {live}")).exits(2).stderr, "already says what it is");
-    assert_contains(&world.cli(&format!("adopt dead {live}")).exits(3).stderr, "is not an InternalIP of dead");
+    assert_contains(&world.cli(&format!("adopt dead {live}")).exits(3).stderr, "also the machine of a live Node");
+    let other = MOTO.launch_at(&subnet, "10.0.5.3");
+    assert_contains(&world.cli(&format!("adopt dead {other}")).exits(3).stderr, "is not an InternalIP of dead");
     assert_contains(&world.cli(&format!("adopt dead {gone}")).exits(3).stderr, "even if the id is mistyped");
     world.cli(&format!("adopt dead {gone} --yes --dry-run")).exits(0);
     assert_eq!(world.admin.annotation("dead", "instance"), None);

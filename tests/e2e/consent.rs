@@ -24,7 +24,9 @@ fn nothing_is_touched_when_the_instance_turns_out_to_be_hibernated_after_the_que
 
         assert!(world.admin.get(&format!("{PODS}/{name}")).is_some() && world.admin.events(name).is_empty());
         assert_contains(&ran.stderr, &format!("The pod default/{name} would be deleted"));
-        assert_contains(&ran.exits(1).stderr, "changed state meanwhile");
+        // The yes to a stop does not cover the new risk, so there is a second question, which nobody answers.
+        let (code, words) = if flags.is_empty() { (1, "changed state meanwhile") } else { (3, "is hibernated") };
+        assert_contains(&ran.exits(code).stderr, words);
     }
 }
 

@@ -94,11 +94,11 @@ fn release_stops_a_hung_instance_only_when_told_to_and_only_then_taints() {
     world.add(&[
         NodeSpec::dead("hung", &instance).at("10.0.93.1").not_ready_for(0),
         NodeSpec::dead("wrong-id", &instance).at("10.0.93.2"),
-        NodeSpec::dead("heartbeating", &instance).at("10.0.93.1").lease_age(-20),
     ]);
 
     assert_contains(&world.cli("release hung --stop --yes").exits(1).stderr, "list it in --vpc");
     let world = world.with("REAPER_VPC", &vpc);
+    world.add(&[NodeSpec::dead("heartbeating", &MOTO.launch_at(&subnet, "10.0.93.3")).at("10.0.93.3").lease_age(-20)]);
     assert_contains(&world.cli("release hung --yes").exits(1).stderr, "--stop");
     assert_contains(&world.cli("release wrong-id --stop --yes").exits(1).stderr, "does not hold its InternalIP");
     assert_contains(&world.cli("release heartbeating --stop --yes").exits(1).stderr, "is heartbeating");

@@ -202,9 +202,11 @@ fn a_rate_limit_on_events_holds_back_no_other_call() {
 #[test]
 fn a_refused_delete_still_fails_the_run_after_a_later_census() {
     let world = world(0).with("REAPER_MAX_WAIT", "20").with("REAPER_GRACE", "4");
-    world.ec2.set(&instance_id(1), "running");
-    let later = NodeSpec::dead("later", &instance_id(3)).not_ready_for(0);
-    world.add(&[NodeSpec::ready("witness", &instance_id(1)), NodeSpec::dead("refused", &instance_id(2)), later]);
+    world.add(&[
+        NodeSpec::ready("witness", &world.place(1, "running", "10.0.0.1")).at("10.0.0.1"),
+        NodeSpec::dead("refused", &instance_id(2)).at("10.0.0.2"),
+        NodeSpec::dead("later", &instance_id(3)).at("10.0.0.3").not_ready_for(0),
+    ]);
     world.proxy.fail("DELETE", "/nodes/refused", status(403, "Forbidden"));
     world.function().sweep().failed_with("KubernetesForbidden");
     assert_eq!(world.admin.node_names(), ["refused", "witness"]);

@@ -45,6 +45,7 @@ fn an_instance_that_came_after_the_last_heartbeat_is_neither_adopted_nor_stopped
     assert_eq!(world.function().sweep().verdicts(), ["stock keep unmanaged"]);
     assert_contains(&world.cli(&format!("adopt stock {stranger}")).exits(3).stderr, "after its last heartbeat");
 
+    world.admin.must("DELETE", "/api/v1/nodes/stock", json!({}));
     world.add(&[NodeSpec::dead("adopted", &stranger).at("10.0.0.1").not_ready_for(1500)]);
     assert_contains(&world.cli("release adopted --stop --yes").exits(1).stderr, "after its last heartbeat");
     assert_eq!(stops(&world), [""; 0]);

@@ -91,7 +91,10 @@ fn a_preview_shows_what_follows_from_an_adoption() {
     let world = World::new().with("REAPER_ADOPT", "true").with("REAPER_VPC", &vpc);
     let instance = MOTO.launch_at(&subnet, "10.0.8.1");
     // Absence counts only once a Ready Node of the region is found in EC2.
-    world.add(&[NodeSpec::ready("stock", "").k3s("10.0.8.1"), NodeSpec::dead("forgotten", &instance_id(1))]);
+    world.add(&[
+        NodeSpec::ready("stock", "").k3s("10.0.8.1"),
+        NodeSpec::dead("forgotten", &instance_id(1)).at("10.0.8.2"),
+    ]);
     let outcome = |report: &Value| {
         let row = |node: &Value| format!("{} {} {}", node["name"], node["reason"], node["planned"]).replace('"', "");
         report["nodes"].as_array().unwrap().iter().map(row).collect::<Vec<_>>()

@@ -77,7 +77,7 @@ fn a_sweep_gives_each_node_its_row_of_the_table() {
         dead("k-volumes").volume("ebs.csi.aws.com"),
         dead("l-ceph").volume("rook-ceph.rbd.csi.ceph.com"),
         NodeSpec::dead("m-new", &instance_id(1)).age(400),
-        NodeSpec::dead("n-forgotten", &instance_id(2)),
+        NodeSpec::forgotten("n-forgotten", 2),
     ]);
 
     let run = world.function().invoke(include_str!("../../events/scheduler.json"));
@@ -156,18 +156,18 @@ fn a_delete_is_held_until_the_volumes_have_detached() {
 fn an_event_for_a_forgotten_instance_looks_at_the_whole_cluster() {
     let world = World::new().with("REAPER_FORGOTTEN_LIMIT", "1");
     let event = || world.function().invoke(terminated_event(&instance_id(1)));
-    world.add(&[NodeSpec::dead("forgotten", &instance_id(1))]);
+    world.add(&[NodeSpec::forgotten("forgotten", 1)]);
     assert_eq!(event().verdicts(), ["forgotten wait unproven"]);
 
     world.add(&[NodeSpec::ready("witness", &MOTO.launch()), NodeSpec::ready("other", &instance_id(2))]);
     assert_eq!(event().verdicts(), ["forgotten keep ec2-blind"]);
 
-    world.add(&[NodeSpec::dead("other", &instance_id(2))]);
+    world.add(&[NodeSpec::forgotten("other", 2)]);
     let over_limit = event();
     assert_eq!(over_limit.verdicts(), ["forgotten keep over-limit"]);
     assert_contains(over_limit.ok()["nodes"][0]["detail"].as_str().unwrap(), "REAPER_FORGOTTEN_LIMIT=2");
 
-    world.admin.renew_lease("other", ago(0));
+    world.admin.must("DELETE", "/api/v1/nodes/other", json!({}));
     assert_eq!(event().verdicts(), ["forgotten delete forgotten delete"]);
 }
 
@@ -282,7 +282,7 @@ fn live_machines_that_ec2_disowns_are_marked_and_then_survive_a_partition() {
     world.ec2.set(&instance_id(4), "running");
     assert_eq!(
         world.function().sweep().verdicts(),
-        ["address-reused keep mismatch", "other-account keep instance-alive unmark"]
+        ["address-reused keep mismatch", "other-account keep instance-alive"]
     );
 }
 

@@ -54,11 +54,10 @@ fn with_no_clue_absent_means_absent_from_every_region_of_the_cluster() {
 #[test]
 fn a_denied_region_keeps_only_the_nodes_that_could_be_in_it() {
     let world = World::new().with_fake_ec2();
-    world.ec2.set(&instance_id(1), "running");
     world.ec2.hook(|call| call.is_for("eu-west-1").then(|| ec2_error(403, "UnauthorizedOperation")));
     world.add(&[
-        NodeSpec::ready("live", &instance_id(1)),
-        NodeSpec::dead("at-home", &instance_id(2)),
+        NodeSpec::ready("live", &world.place(1, "running", "10.0.0.1")).at("10.0.0.1"),
+        NodeSpec::dead("at-home", &instance_id(2)).at("10.0.0.2"),
         NodeSpec::dead("denied", "").provider_id(&format!("aws:///eu-west-1a/{}", instance_id(3))),
         zoneless("guessed", &instance_id(4)),
     ]);

@@ -73,7 +73,7 @@ fn a_heartbeat_long_after_the_termination_marks_a_node_on_an_overlay() {
     let requested = ago(350 + 16 * 60).strftime("%F %T");
     world.ec2.describe(&instance_id(1), &format!("<reason>User initiated ({requested} GMT)</reason>"));
     assert_eq!(world.verdict_among("n", &nodes), "n keep mismatch mark");
-    assert_eq!(world.admin.annotation("n", "ec2-node-reaper/mismatch").as_deref(), Some("terminated"));
+    assert_eq!(world.admin.annotation("n", "mismatch").as_deref(), Some("terminated"));
 }
 
 #[test]

@@ -94,9 +94,9 @@ fn the_role_allows_exactly_the_calls_that_the_binary_makes() {
         "lambda:",
         "sts:AssumeRole",
         "aws:",
-        "NetworkInterface",
+        "CreateNetworkInterface",
+        "DeleteNetworkInterface",
         "PrivateIpAddresses",
-        "DescribeSubnets",
     ];
     let conditions = ["ForAllValues:StringEquals", "sts:IdentityTokenAudience", "sts:DurationSeconds"];
     let is_action = |word: &str| {

@@ -61,7 +61,7 @@ fn a_tagged_instance_behind_no_node_is_reported_and_rechecked_and_never_touched(
     };
     assert_eq!([sweep(), sweep()], [(json!(2), 2), (json!(2), 1)]);
     world.add(&[NodeSpec::ready("late", &late)]);
-    assert_eq!(sweep(), (json!(1), 1));
+    assert_eq!(sweep(), (json!(1), 2), "one call is the first look at the new Node");
     MOTO.terminate(&stray);
     assert_eq!([sweep(), sweep()], [(json!(0), 1), (json!(0), 0)]);
 

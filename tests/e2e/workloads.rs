@@ -56,7 +56,7 @@ fn only_a_disposable_claim_that_is_pinned_to_the_terminated_node_alone_goes_with
     );
     world.apply_optional("local-volumes");
     denied(&world, &format!("{CLAIMS}/unlabelled"), "only a claim that is labelled");
-    world.add(&[dead("forgotten", &instance_id(1))]);
+    world.add(&[dead("forgotten", &instance_id(1)).at("172.31.1.5")]);
     let plan = world.cli("plan").exits(0).stdout;
     assert_contains(&plan, "dead: The claim default/by-hostname would be deleted before the Node.");
     assert_contains(&world.cli("explain dead").exits(0).stdout, "kubectl -n default delete pvc unlabelled");
