@@ -86,6 +86,11 @@ Parameters:
     Default: 2m
     AllowedPattern: "[0-9]{1,6}s?|[0-9]{1,4}m([0-9]{1,2}s)?|[0-9]{1,2}h([0-9]{1,2}m)?|PT([0-9]{1,6}S|[0-9]{1,4}M|[0-9]{1,2}H)"
     Description: How long a Node must be not Ready before it is deleted, such as 120s, 2m or PT2M.
+  StrandedAfter:
+    Type: String
+    Default: 5m
+    AllowedPattern: "([2-9]|[1-5][0-9]|60)m|[0-9]{3,4}s?|1h|PT([2-9]|[1-5][0-9]|60)M"
+    Description: How long a Node with an attached volume is down before it pages, from 2m to 60m. One with none gets twice as long.
   MaxWait:
     Type: String
     Default: ""
@@ -247,6 +252,9 @@ Conditions:
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasTicketTopic: !Not [!Equals [!Ref TicketTopicArn, ""]]
+  HasPageTopic: !Or [!Not [!Equals [!Ref AlarmTopicArn, ""]], !Not [!Equals [!Ref AlarmEmail, ""]]]
+  CanPage: !And [!Equals [!Ref Paused, "false"], !Or [!Not [!Equals [!Ref AlarmTopicArn, ""]], !Not [!Equals [!Ref AlarmEmail, ""]]]]
+  SetsStrandedAfter: !Not [!Equals [!Ref StrandedAfter, 5m]]
 
 Resources:
   Function:
@@ -299,6 +307,9 @@ Resources:
           REAPER_ADOPT: !Ref Adopt
           REAPER_VPC: !Ref Vpc
           REAPER_CLUSTER_TAG: !Ref ClusterTag
+          # An older CLI refuses a function that has a REAPER variable which it does not know.
+          REAPER_STRANDED_AFTER: !If [SetsStrandedAfter, !Ref StrandedAfter, !Ref AWS::NoValue]
+          ALARM_TOPIC_ARN: !If [HasAlarmEmail, !Ref AlarmTopic, !Ref AlarmTopicArn]
           AWS_USE_DUALSTACK_ENDPOINT: !Ref DualStack
 
   SecurityGroup:
@@ -398,6 +409,12 @@ Resources:
                 - Effect: Allow
                   Action: [sns:Publish]
                   Resource: !Ref NotifyTopic
+                - !Ref AWS::NoValue
+              - !If
+                - HasPageTopic
+                - Effect: Allow
+                  Action: [sns:Publish]
+                  Resource: !If [HasAlarmEmail, !Ref AlarmTopic, !Ref AlarmTopicArn]
                 - !Ref AWS::NoValue
               - !If
                 - InVpc
@@ -515,7 +532,7 @@ Resources:
     DependsOn: SweepPermission
     Properties:
       AlarmName: !Sub ${AWS::StackName}-no-sweep
-      AlarmDescription: "Page: No sweep has succeeded for ten minutes. See docs/runbook.md#no-sweep"
+      AlarmDescription: !Sub "Page: No sweep has succeeded for ten minutes. Run `ec2-node-reaper doctor --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#no-sweep"
       Namespace: Ec2NodeReaper
       MetricName: SuccessfulSweeps
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -532,11 +549,33 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
 
+  # An alarm that is already on sends nothing when it gets a topic or is unpaused. This one is made anew then.
+  NoSweepReminderAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: CanPage
+    DependsOn: SweepPermission
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-no-sweep-reminder
+      AlarmDescription: !Sub "Page: No sweep has succeeded for an hour. Run `ec2-node-reaper doctor --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#no-sweep"
+      Namespace: Ec2NodeReaper
+      MetricName: SuccessfulSweeps
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 12
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      WarmUpConfiguration:
+        WarmUpPeriodDurationInMinutes: 10
+      ActionsEnabled: true
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
+
   OverdueAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-overdue
-      AlarmDescription: "Page: A dead Node is still there long past its grace. See docs/runbook.md#overdue"
+      AlarmDescription: !Sub "Page: A dead Node is still there long past its grace. Run `ec2-node-reaper plan --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#overdue"
       Namespace: Ec2NodeReaper
       MetricName: NodesOverdue
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -545,7 +584,7 @@ Resources:
       EvaluationPeriods: 5
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: ignore
       ActionsEnabled: !If [IsPaused, false, true]
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
@@ -554,7 +593,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-stranded
-      AlarmDescription: "Page: A Node has been down for ten minutes, and its workload waits for a person. See docs/runbook.md#stranded"
+      AlarmDescription: !Sub "Page: A Node is down, and its workload waits for a person. Run `ec2-node-reaper plan --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#stranded"
       Namespace: Ec2NodeReaper
       MetricName: NodesStranded
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -563,16 +602,35 @@ Resources:
       EvaluationPeriods: 2
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: ignore
       ActionsEnabled: !If [IsPaused, false, true]
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
+
+  # It fires for each Node that begins to wait, also while the alarm above is on. Its OK would mean nothing.
+  NewlyStrandedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-newly-stranded
+      AlarmDescription: !Sub "Page: Another workload has begun to wait for a person. Run `ec2-node-reaper plan --function ${AWS::StackName} --region ${AWS::Region}`. For a Node that is deleted, run `aws logs tail /aws/lambda/${AWS::StackName} --region ${AWS::Region} --since 1h --filter-pattern follow_up`. See docs/runbook.md#newly-stranded"
+      Namespace: Ec2NodeReaper
+      MetricName: NodesNewlyStranded
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 2
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      ActionsEnabled: !If [IsPaused, false, true]
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
 
   Ec2BlindAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-ec2-blind
-      AlarmDescription: "Ticket: The function's role does not see the whole cluster in EC2. See docs/runbook.md#ec2-blind"
+      AlarmDescription: !Sub "Ticket: The function's role does not see the whole cluster in EC2. Run `ec2-node-reaper plan --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#ec2-blind"
       Namespace: Ec2NodeReaper
       MetricName: NodesEc2Blind
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -581,7 +639,7 @@ Resources:
       EvaluationPeriods: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: ignore
       ActionsEnabled: !If [IsPaused, false, true]
       AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
       OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
@@ -590,7 +648,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-mismatch
-      AlarmDescription: "Ticket: A live Node names an instance that EC2 disowns. See docs/runbook.md#mismatch"
+      AlarmDescription: !Sub "Ticket: A live Node names an instance that EC2 disowns. Run `ec2-node-reaper plan --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#mismatch"
       Namespace: Ec2NodeReaper
       MetricName: NodesMismatch
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -599,7 +657,7 @@ Resources:
       EvaluationPeriods: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: ignore
       ActionsEnabled: !If [IsPaused, false, true]
       AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
       OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
@@ -608,7 +666,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-over-limit
-      AlarmDescription: "Ticket: More Nodes are forgotten than the limit allows to delete. See docs/runbook.md#over-limit"
+      AlarmDescription: !Sub "Ticket: More Nodes are forgotten than the limit allows to delete. Run `ec2-node-reaper plan --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#over-limit"
       Namespace: Ec2NodeReaper
       MetricName: NodesOverLimit
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -617,7 +675,7 @@ Resources:
       EvaluationPeriods: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: ignore
       ActionsEnabled: !If [IsPaused, false, true]
       AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
       OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
@@ -626,7 +684,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-unmanaged
-      AlarmDescription: "Ticket: A Node that is not Ready names no EC2 instance. See docs/runbook.md#unmanaged"
+      AlarmDescription: !Sub "Ticket: A Node that is not Ready names no EC2 instance. Run `ec2-node-reaper plan --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#unmanaged"
       Namespace: Ec2NodeReaper
       MetricName: NodesUnmanaged
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -635,7 +693,7 @@ Resources:
       EvaluationPeriods: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: ignore
       ActionsEnabled: !If [IsPaused, false, true]
       AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
       OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
@@ -644,7 +702,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-unjoined
-      AlarmDescription: "Ticket: A running instance with the cluster's tag is behind no Node. See docs/runbook.md#unjoined"
+      AlarmDescription: !Sub "Ticket: A running instance with the cluster's tag is behind no Node. Run `ec2-node-reaper plan --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#unjoined"
       Namespace: Ec2NodeReaper
       MetricName: InstancesUnjoined
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -653,7 +711,7 @@ Resources:
       EvaluationPeriods: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: notBreaching
+      TreatMissingData: ignore
       ActionsEnabled: !If [IsPaused, false, true]
       AlarmActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
       OKActions: !If [HasTicketTopic, [!Ref TicketTopicArn], !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]]
@@ -662,7 +720,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-follow-ups
-      AlarmDescription: "Ticket: A delete has left work for a person. See docs/runbook.md#follow-ups"
+      AlarmDescription: !Sub "Ticket: A delete has left work for a person. Run `aws logs tail /aws/lambda/${AWS::StackName} --region ${AWS::Region} --since 1h --filter-pattern follow_up`. See docs/runbook.md#follow-ups"
       Namespace: Ec2NodeReaper
       MetricName: FollowUps
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -680,7 +738,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-credential
-      AlarmDescription: "Ticket: The cluster credential expires soon. See docs/runbook.md#credential"
+      AlarmDescription: !Sub "Ticket: The cluster credential expires soon. Run `ec2-node-reaper doctor --function ${AWS::StackName} --region ${AWS::Region}`. See docs/runbook.md#credential"
       Namespace: Ec2NodeReaper
       MetricName: CredentialExpiring
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -711,6 +769,7 @@ Resources:
             "title": "Nodes that need a person", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
               ["Ec2NodeReaper", "NodesOverdue", "FunctionName", "${Function}"],
               ["Ec2NodeReaper", "NodesStranded", "FunctionName", "${Function}"],
+              ["Ec2NodeReaper", "NodesNewlyStranded", "FunctionName", "${Function}"],
               ["Ec2NodeReaper", "NodesEc2Blind", "FunctionName", "${Function}"],
               ["Ec2NodeReaper", "NodesMismatch", "FunctionName", "${Function}"],
               ["Ec2NodeReaper", "NodesOverLimit", "FunctionName", "${Function}"],

@@ -1,4 +1,4 @@
-# The reaper's identity and every right it has. It has none over pods, volumes or Secrets.
+# The reaper's identity and every right it has. It has none over pods, claims or Secrets.
 # The group is for identities that are not ServiceAccounts: an EKS access entry, or a
 # client certificate with O=ec2-node-reaper.
 apiVersion: v1
@@ -16,6 +16,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, get, patch, delete]
+  # To name the claims that are pinned to a Node that it deletes.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -46,7 +50,7 @@ subjects:
   - {kind: ServiceAccount, name: ec2-node-reaper, namespace: kube-system}
   - {kind: Group, name: ec2-node-reaper, apiGroup: rbac.authorization.k8s.io}
 ---
-# Events about Nodes live in the default namespace.
+# Events about Nodes live in the default namespace. The reaper reads its own to know what it has paged for.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -55,7 +59,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

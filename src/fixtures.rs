@@ -13,7 +13,7 @@ pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 pub const ACCOUNT: Account = Account(111_111_111_111);
 pub const OTHER_ACCOUNT: Account = Account(222_222_222_222);
-pub const TERMINATED: Evidence = Evidence::Terminated(Termination { requested: None });
+pub const TERMINATED: Evidence = Evidence::Terminated(Termination { requested: None, state_reason: None });
 
 pub fn ago(seconds: i64) -> Timestamp {
     NOW - SignedDuration::from_secs(seconds)
@@ -42,6 +42,7 @@ pub fn details(number: u32) -> Details {
         instance: instance(number),
         state: State::Running,
         stop_cause: StopCause::Unknown,
+        state_reason: None,
         address: None,
         ipv6_addresses: Vec::new(),
         vpc: Some("vpc-0a1b2c3d".into()),
@@ -77,7 +78,9 @@ pub fn node(number: u32) -> Node {
         since: ago(300),
         posted: None,
         taints: Vec::new(),
+        is_cordoned: false,
         volumes_attached: 0,
+        volume_names: Box::default(),
         uses_ceph: false,
         addresses: Vec::new(),
         ipv6_addresses: Vec::new(),

@@ -22,6 +22,7 @@ mod reaper;
 mod report;
 mod settings;
 mod setup;
+mod shell;
 #[cfg(test)]
 mod simulation;
 mod text;

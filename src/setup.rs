@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::aws::{Aws, AwsConfig, Ec2, publish};
+use crate::aws::{Aws, AwsConfig, Ec2};
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, Kubernetes, Loader, NodeReader, Venue, rights};
 use crate::net::Deadline;
-use crate::reaper::Reaper;
-use crate::report::{Aim, Notification, Outcome, Report};
+use crate::reaper::{Cloud, Layout, Reaper};
+use crate::report::{Notification, Outcome, Report};
 use crate::settings::{self, Environment, KubeconfigSource, Settings};
 
 const LONGEST_PUBLISH: Duration = Duration::from_secs(10);
@@ -21,7 +21,6 @@ pub type LiveReaper = Reaper<Kubernetes, Ec2>;
 pub struct Setup {
     pub settings: Settings,
     pub loader: Loader,
-    pub aim: Aim,
     /// Its name, if we are the function.
     function: Option<String>,
     /// A command connects once, since each connection can be a sign-in. The function's self-check makes its own.
@@ -45,9 +44,8 @@ impl Setup {
         let aws = AwsConfig::read(env).and_then(Aws::new).map(Rc::new);
         let loader = Loader { source, address: settings.api.clone(), context, venue, aws };
         let function = env.get("AWS_LAMBDA_FUNCTION_NAME").filter(|_| venue == Venue::Lambda);
-        let aim = function.map(|name| Aim::at_function(name, env.get("AWS_REGION"))).unwrap_or_default();
         let shared_api = (venue == Venue::Workstation).then(|| Rc::new(Api::new(loader.clone())));
-        Ok(Self { settings, loader, aim, function: function.map(Into::into), shared_api })
+        Ok(Self { settings, loader, function: function.map(Into::into), shared_api })
     }
 
     /// For trying the role's token while the stored kubeconfig stays in use.
@@ -58,15 +56,10 @@ impl Setup {
 
     pub fn cluster(&self) -> Kubernetes {
         let home = self.loader.aws.as_ref().ok().map(|aws| aws.config.region.clone());
-        let reader = NodeReader {
-            selector: self.settings.selector.clone(),
-            adopt: self.settings.adopt,
-            keeps_all_labels: self.settings.local_volumes,
-            home,
-        };
+        let reader = NodeReader { selector: self.settings.selector.clone(), adopt: self.settings.adopt, home };
         Kubernetes {
             api: self.shared_api.clone().unwrap_or_else(|| Rc::new(Api::new(self.loader.clone()))),
-            aim: self.aim.clone(),
+            user: Default::default(),
             function: self.function.clone(),
             reader,
             rights: rights(&self.settings),
@@ -76,26 +69,21 @@ impl Setup {
 
     /// The report of a run that may have changed something, of which the topic is told if there is one.
     pub async fn announce(&self, reaper: &LiveReaper, outcome: &Outcome, deadline: Deadline) -> Report {
-        let mut report = self.aimed(reaper, Report::new(outcome, &self.settings));
+        let mut report = Report::new(outcome, &self.settings);
         let Some(topic) = &self.settings.notify_topic else { return report };
-        let Some(message) = Notification::about(&report, report.cluster.as_deref().unwrap_or_default()) else {
-            return report;
-        };
+        let Some(message) = Notification::of_changes(&report, &reaper.sender()) else { return report };
         let deadline = deadline.min(Deadline::after(LONGEST_PUBLISH));
-        if let Err(failure) = publish(&reaper.cloud.0, topic, &message.subject, &message.by_protocol(), deadline).await
-        {
+        if let Err(failure) = reaper.cloud.publish(topic, &message, Layout::ByProtocol, deadline).await {
             tracing::warn!("{failure}");
             report.notes.push(format!("The notification was not sent. {failure}"));
         }
         report
     }
 
-    pub fn aimed(&self, reaper: &LiveReaper, report: Report) -> Report {
-        report.aimed(&self.aim, reaper.cluster.api.server())
-    }
-
     pub fn reaper(&self) -> Result<LiveReaper, Failure> {
         let ec2 = Ec2(self.loader.aws.clone()?);
-        Ok(Reaper::new(self.cluster(), ec2, self.settings.clone(), Timestamp::now))
+        let mut reaper = Reaper::new(self.cluster(), ec2, self.settings.clone(), Timestamp::now);
+        reaper.function = self.function.clone();
+        Ok(reaper)
     }
 }

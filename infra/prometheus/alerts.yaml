@@ -7,21 +7,36 @@ groups:
       - record: node:ec2_node_reaper_down
         expr: >-
           max by (cluster, node) (kube_node_status_condition{condition="Ready", status="true"}) == 0
-          unless on (cluster, node) kube_node_labels{label_ec2_node_reaper_skip="true"}
+          unless on (cluster, node) kube_node_labels{label_ec2_node_reaper_skip!~"false|"}
 
-      - alert: NodeStranded
+      - record: node:ec2_node_reaper_attached
         expr: >-
-          node:ec2_node_reaper_down
-          and on (cluster, node) (
+          max by (cluster, node) (
             kube_volumeattachment_info
             and on (cluster, volumeattachment) kube_volumeattachment_status_attached == 1
           )
-        for: 10m
+
+      # With no volume attached, a StatefulSet's pod still waits until the Node is drained or released.
+      - record: node:ec2_node_reaper_waits
+        expr: >-
+          node:ec2_node_reaper_down and on (cluster, node) node:ec2_node_reaper_attached
+          or (
+            node:ec2_node_reaper_down
+            unless on (cluster, node) kube_node_spec_unschedulable == 1
+            unless on (cluster, node) kube_node_spec_taint{key="node.kubernetes.io/out-of-service", effect="NoExecute"}
+          )
+
+      # One alert for each Node. It begins after 5 minutes with a volume or 10 with none, and lasts as long as the wait.
+      - alert: NodeStranded
+        expr: >-
+          node:ec2_node_reaper_waits
+          and on (cluster, node) (node:ec2_node_reaper_attached or node:ec2_node_reaper_waits offset 5m)
+        for: 5m
         labels:
           severity: critical
         annotations:
-          summary: Node {{ $labels.node }} has been down for 10 minutes with volumes attached.
-          description: Its workload waits. Run `ec2-node-reaper explain {{ $labels.node }} --function STACK`.
+          summary: Node {{ $labels.node }} is down, and its workload waits for a person.
+          description: Run `ec2-node-reaper explain {{ $labels.node }} --function STACK`.
 
       - alert: NodeStaysDown
         expr: node:ec2_node_reaper_down

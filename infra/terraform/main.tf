@@ -65,7 +65,8 @@ resource "aws_lambda_function" "this" {
   }
 
   environment {
-    variables = {
+    # An older CLI refuses a function that has a REAPER variable which it does not know.
+    variables = merge(var.stranded_after == "5m" ? {} : { REAPER_STRANDED_AFTER = var.stranded_after }, {
       REAPER_KUBECONFIG_SECRET    = var.kubeconfig_secret
       REAPER_KUBECONFIG_PARAMETER = var.kubeconfig_parameter
       REAPER_API_SERVER           = join(",", var.api_server)
@@ -85,8 +86,9 @@ resource "aws_lambda_function" "this" {
       REAPER_ADOPT                = var.adopt
       REAPER_VPC                  = join(",", var.vpc)
       REAPER_CLUSTER_TAG          = var.cluster_tag
+      ALARM_TOPIC_ARN             = join("", local.page_topics)
       AWS_USE_DUALSTACK_ENDPOINT  = var.dual_stack
-    }
+    })
   }
 
   # Lambda checks the role's VPC and queue rights when it creates things.

@@ -6,22 +6,37 @@ locals {
     periods    = 3
     comparison = "GreaterThanThreshold"
     threshold  = 0
-    missing    = "notBreaching"
+    missing    = "ignore"
     warms_up   = false
+    breaches   = null
+    sends_ok   = true
+    first      = "plan"
+    section    = null
   }
 
+  no_sweep = merge(local.ticket, {
+    summary    = "No sweep has succeeded for ten minutes"
+    metric     = "SuccessfulSweeps"
+    page       = true
+    statistic  = "Sum"
+    period     = 60
+    periods    = 10
+    comparison = "LessThanThreshold"
+    threshold  = 1
+    missing    = "breaching"
+    warms_up   = true
+    first      = "doctor"
+  })
+
   alarms = {
-    no-sweep = merge(local.ticket, {
-      summary    = "No sweep has succeeded for ten minutes"
-      metric     = "SuccessfulSweeps"
-      page       = true
-      statistic  = "Sum"
-      period     = 60
-      periods    = 10
-      comparison = "LessThanThreshold"
-      threshold  = 1
-      missing    = "breaching"
-      warms_up   = true
+    no-sweep = local.no_sweep
+    # An alarm that is already on sends nothing when it gets a topic or is unpaused. This one is made anew then.
+    no-sweep-reminder = merge(local.no_sweep, {
+      summary  = "No sweep has succeeded for an hour"
+      period   = 300
+      periods  = 12
+      sends_ok = false
+      section  = "no-sweep"
     })
     overdue = merge(local.ticket, {
       summary = "A dead Node is still there long past its grace"
@@ -31,11 +46,22 @@ locals {
       periods = 5
     })
     stranded = merge(local.ticket, {
-      summary = "A Node has been down for ten minutes, and its workload waits for a person"
+      summary = "A Node is down, and its workload waits for a person"
       metric  = "NodesStranded"
       page    = true
       period  = 60
       periods = 2
+    })
+    # It fires for each Node that begins to wait, also while the alarm above is on. Its OK would mean nothing.
+    newly-stranded = merge(local.ticket, {
+      summary  = "Another workload has begun to wait for a person"
+      metric   = "NodesNewlyStranded"
+      page     = true
+      period   = 60
+      periods  = 2
+      breaches = 1
+      missing  = "notBreaching"
+      sends_ok = false
     })
     ec2-blind = merge(local.ticket, {
       summary = "The function's role does not see the whole cluster in EC2"
@@ -60,11 +86,15 @@ locals {
     follow-ups = merge(local.ticket, {
       summary = "A delete has left work for a person"
       metric  = "FollowUps"
+      missing = "notBreaching"
+      first   = "log"
       periods = 1
     })
     credential = merge(local.ticket, {
       summary = "The cluster credential expires soon"
       metric  = "CredentialExpiring"
+      missing = "notBreaching"
+      first   = "doctor"
       periods = 1
     })
   }
@@ -73,10 +103,18 @@ locals {
   page_topics   = concat(compact([var.alarm_topic_arn]), [for topic in aws_sns_topic.alarms : "${local.arn.sns}:${topic.name}"])
   ticket_topics = var.ticket_topic_arn == "" ? local.page_topics : [var.ticket_topic_arn]
 
+  can_page      = !var.paused && (var.alarm_topic_arn != "" || var.alarm_email != "")
+
+  first_commands = {
+    plan   = "ec2-node-reaper plan --function ${var.name} --region ${local.region}"
+    doctor = "ec2-node-reaper doctor --function ${var.name} --region ${local.region}"
+    log    = "aws logs tail /aws/lambda/${var.name} --region ${local.region} --since 1h --filter-pattern follow_up"
+  }
+
   graphs = [
     { title = "Sweeps that succeeded", stat = "Sum", metrics = ["SuccessfulSweeps"] },
     { title = "Nodes released and deleted", stat = "Sum", metrics = ["NodesReleased", "NodesDeleted"] },
-    { title = "Nodes that need a person", stat = "Maximum", metrics = ["NodesOverdue", "NodesStranded", "NodesEc2Blind", "NodesMismatch", "NodesOverLimit", "NodesUnmanaged", "InstancesUnjoined", "FollowUps"] },
+    { title = "Nodes that need a person", stat = "Maximum", metrics = ["NodesOverdue", "NodesStranded", "NodesNewlyStranded", "NodesEc2Blind", "NodesMismatch", "NodesOverLimit", "NodesUnmanaged", "InstancesUnjoined", "FollowUps"] },
     { title = "Seconds from NotReady to release", stat = "Maximum", metrics = ["SecondsToRelease"] },
     { title = "Days until the credential expires", stat = "Minimum", metrics = ["CredentialDaysLeft", "CredentialExpiring"] },
   ]
@@ -105,17 +143,18 @@ resource "aws_sns_topic_subscription" "alarms" {
 }
 
 resource "aws_cloudwatch_metric_alarm" "this" {
-  for_each = local.alarms
+  for_each = { for name, alarm in local.alarms : name => alarm if name != "no-sweep-reminder" || local.can_page }
 
   alarm_name          = "${var.name}-${each.key}"
-  alarm_description   = "${each.value.page ? "Page" : "Ticket"}: ${each.value.summary}. See docs/runbook.md#${each.key}"
+  alarm_description   = "${each.value.page ? "Page" : "Ticket"}: ${each.value.summary}. Run `${local.first_commands[each.value.first]}`.${each.key == "newly-stranded" ? " For a Node that is deleted, run `${local.first_commands.log}`." : ""} See docs/runbook.md#${coalesce(each.value.section, each.key)}"
+  datapoints_to_alarm = each.value.breaches
   evaluation_periods  = each.value.periods
   comparison_operator = each.value.comparison
   threshold           = each.value.threshold
   treat_missing_data  = each.value.missing
   actions_enabled     = !var.paused
   alarm_actions       = each.value.page ? local.page_topics : local.ticket_topics
-  ok_actions          = each.value.page ? local.page_topics : local.ticket_topics
+  ok_actions          = !each.value.sends_ok ? [] : each.value.page ? local.page_topics : local.ticket_topics
   tags                = var.tags
 
   # An alarm takes either these or queries.

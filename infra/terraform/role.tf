@@ -26,7 +26,7 @@ locals {
       Resource  = key
       Condition = { StringLike = { "kms:ViaService" = local.uses_secret ? "secretsmanager.*" : "ssm.*" } }
     }],
-    [for topic in compact([var.notify_topic]) : { Action = ["sns:Publish"], Resource = topic }],
+    [for topic in concat(compact([var.notify_topic]), local.page_topics) : { Action = ["sns:Publish"], Resource = topic }],
     [for needed in [local.in_vpc] : {
       Action = [
         "ec2:AssignPrivateIpAddresses",

@@ -217,6 +217,17 @@ variable "grace" {
   }
 }
 
+variable "stranded_after" {
+  description = "How long a Node with an attached volume is down before it pages, from 2m to 60m. One with none gets twice as long."
+  type        = string
+  default     = "5m"
+
+  validation {
+    condition     = can(regex("^(([2-9]|[1-5][0-9]|60)m|[0-9]{3,4}s?|1h|PT([2-9]|[1-5][0-9]|60)M)$", var.stranded_after))
+    error_message = "Give a duration from 2m to 60m."
+  }
+}
+
 variable "max_wait" {
   description = "The longest that a run waits for a verdict to fall due. Empty is 4m for an event and 50s for a sweep."
   type        = string

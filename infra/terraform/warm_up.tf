@@ -3,7 +3,7 @@
 
 resource "terraform_data" "scheduled_since" {
   input            = timestamp()
-  triggers_replace = local.function_arn
+  triggers_replace = [local.function_arn, var.paused]
 
   depends_on = [aws_cloudwatch_event_target.sweep, aws_lambda_permission.sweep]
 

@@ -14,9 +14,12 @@ use super::ec2_stop::force_stop;
 use super::ec2_tagged::tagged;
 use crate::decide::{IfAllowed, Warrant};
 use crate::failure::{Failure, Kind};
+use crate::model::Topic;
 use crate::model::{Change, Details, Evidence, Instance, Interface, Region, Subnet};
 use crate::net::Deadline;
+use crate::reaper::Layout;
 use crate::reaper::{Cloud, Search, Written};
+use crate::report::Notification;
 
 /// EC2 takes at most this many filter values in one call.
 const BATCH: usize = 200;
@@ -53,6 +56,16 @@ impl Cloud for Ec2 {
     async fn stop(&self, warrant: &Warrant, send_by: Deadline, deadline: Deadline) -> Written {
         let Change::Stop(instance) = &warrant.change else { unreachable!("only a stop is sent to EC2") };
         force_stop(&self.0, instance, send_by, deadline).await
+    }
+
+    async fn publish(
+        &self,
+        topic: &Topic,
+        message: &Notification,
+        layout: Layout,
+        deadline: Deadline,
+    ) -> Result<(), Failure> {
+        super::sns::publish(&self.0, topic, message, layout, deadline).await
     }
 
     async fn tagged(&self, region: &Region, search: &Search<'_>, deadline: Deadline) -> Result<Vec<Details>, Failure> {

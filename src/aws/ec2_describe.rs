@@ -121,7 +121,10 @@ impl Entry {
     fn of(region: &Region, listed: &Listed) -> Option<Self> {
         let id = InstanceId::parse(&listed.instance_id)?;
         let evidence = match listed.instance_state.name.as_str() {
-            "terminated" => Evidence::Terminated(Termination { requested: listed.transition_time() }),
+            "terminated" => Evidence::Terminated(Termination {
+                requested: listed.transition_time(),
+                state_reason: state_reason(listed),
+            }),
             _ => Evidence::Alive(Box::new(details(region, id.clone(), listed))),
         };
         Some(Self { id, evidence })
@@ -130,6 +133,10 @@ impl Entry {
     pub fn into_alive(self) -> Option<Details> {
         if let Evidence::Alive(live) = self.evidence { Some(*live) } else { None }
     }
+}
+
+fn state_reason(listed: &Listed) -> Option<String> {
+    listed.state_reason.as_ref()?.code.as_deref().filter(|code| !code.is_empty()).map(|code| excerpt(code, 64))
 }
 
 pub fn details(region: &Region, id: InstanceId, listed: &Listed) -> Details {
@@ -143,9 +150,8 @@ pub fn details(region: &Region, id: InstanceId, listed: &Listed) -> Details {
     Details {
         instance,
         state: State::named(excerpt(&listed.instance_state.name, 32)),
-        stop_cause: StopCause::of(
-            listed.state_reason.as_ref().and_then(|reason| reason.code.as_deref()).unwrap_or_default(),
-        ),
+        stop_cause: StopCause::of(&state_reason(listed).unwrap_or_default()),
+        state_reason: state_reason(listed),
         vpc: short(&listed.vpc_id),
         account: listed.owner,
         launched: listed.first_launched(),

@@ -7,6 +7,7 @@ use crate::failure::{Failure, Kind};
 use crate::model::Instance;
 use crate::net::Deadline;
 use crate::reaper::Written;
+use crate::shell;
 
 /// A hung system cannot shut down, so it is not asked to.
 pub async fn force_stop(aws: &Aws, instance: &Instance, send_by: Deadline, deadline: Deadline) -> Written {
@@ -45,7 +46,12 @@ fn failure(instance: &Instance, error: &AwsError) -> Failure {
         "OperationNotPermitted" => (
             Kind::Refused,
             format!(
-                "It has stop protection: run `aws ec2 modify-instance-attribute --region {region} --instance-id {id} --no-disable-api-stop`, and this command again"
+                "It has stop protection: run `{}`, and this command again",
+                shell::aws("ec2 modify-instance-attribute --region")
+                    .value(region)
+                    .words("--instance-id")
+                    .value(id)
+                    .words("--no-disable-api-stop")
             ),
         ),
         "IncorrectInstanceState" => (Kind::Refused, "Its state has just changed; run this command again".into()),

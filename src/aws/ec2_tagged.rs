@@ -26,7 +26,8 @@ pub async fn tagged(
     let (running, ids) = (["running".into()], Vec::from_iter(among.iter().map(ToString::to_string)));
     let wanted = [(name, &value[..]), ("instance-state-name", &running), ("vpc-id", vpcs), ("instance-id", &ids)];
     let keep = |listed: &Listed| {
-        let is_spared = listed.tags().any(|(key, value)| key == keys::SKIP && is_a_skip(value));
+        let is_spared =
+            listed.tags().any(|(key, value)| [keys::SKIP, keys::SKIP_TAG].contains(&key) && is_a_skip(value));
         listed.tags().any(|(key, value)| tag.is(key, value)) && !is_spared
     };
     for page_size in PAGE_SIZES {

@@ -15,7 +15,8 @@ use super::service::Service;
 use crate::failure::{Failure, Kind};
 use crate::model::Region;
 use crate::net::Deadline;
-use crate::text::{excerpt, quoted};
+use crate::shell;
+use crate::text::excerpt;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -60,8 +61,8 @@ impl Deployed {
     }
 
     pub fn tail_log(&self) -> String {
-        let region = Region::of_arn(&self.arn).map(|region| format!(" --region {region}"));
-        format!("aws logs tail {} --since 1h{}", quoted(&self.log_group()), region.unwrap_or_default())
+        let tail = shell::aws("logs tail").value(self.log_group()).words("--since 1h");
+        Region::of_arn(&self.arn).iter().fold(tail, |tail, region| tail.words("--region").value(region)).to_string()
     }
 
     /// Only that script names the role so.

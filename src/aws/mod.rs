@@ -32,6 +32,6 @@ pub use errand::{Answer, Unanswered};
 pub use eventbridge::{Link, Wiring};
 pub use lambda::{Deployed, NoReply, invoke_function, read_function};
 pub use secrets::{read_parameter, read_secret, write_secret};
-pub use sns::{probe_topic, publish};
+pub use sns::probe_topic;
 pub use sns_topic::{Key, TopicFacts, examine_topic};
 pub use sts::{ENABLE_FEDERATION, account, web_identity_token};

@@ -6,17 +6,29 @@ use super::{Aws, sigv4};
 use crate::failure::{Failure, Kind};
 use crate::model::Topic;
 use crate::net::Deadline;
+use crate::reaper::Layout;
+use crate::report::Notification;
 
-/// `by_protocol` is a JSON object with a text for each protocol, and a `default`.
 pub async fn publish(
     aws: &Aws,
     topic: &Topic,
-    subject: &str,
-    by_protocol: &str,
+    message: &Notification,
+    layout: Layout,
     deadline: Deadline,
 ) -> Result<(), Failure> {
-    let message = [("Subject", subject), ("MessageStructure", "json"), ("Message", by_protocol)];
-    send(aws, topic, &message, deadline).await.map_err(|error| failure(topic, &error))
+    let mut fields = vec![("Subject".to_owned(), message.subject.clone())];
+    match layout {
+        Layout::Plain => fields.push(("Message".into(), message.text.clone())),
+        Layout::ByProtocol => {
+            fields.extend([("MessageStructure".into(), "json".into()), ("Message".into(), message.by_protocol())])
+        }
+    }
+    for (number, (name, data_type, value)) in (1..).zip(message.attributes()) {
+        let parts = [("Name", name.into()), ("Value.DataType", data_type.into()), ("Value.StringValue", value)];
+        fields.extend(parts.map(|(part, text)| (format!("MessageAttributes.entry.{number}.{part}"), text)));
+    }
+    let fields = Vec::from_iter(fields.iter().map(|(name, text)| (name.as_str(), text.as_str())));
+    send(aws, topic, &fields, deadline).await.map_err(|error| failure(topic, &error))
 }
 
 pub struct Refusal {
@@ -46,7 +58,7 @@ async fn send(aws: &Aws, topic: &Topic, message: &[(&str, &str)], deadline: Dead
 
 fn failure(topic: &Topic, error: &AwsError) -> Failure {
     let fix = match error {
-        _ if error.code() == "NotFound" => "Check REAPER_NOTIFY_TOPIC",
+        _ if error.code() == "NotFound" => "Check the topic's ARN, in REAPER_NOTIFY_TOPIC or AlarmTopicArn",
         _ if error.code().starts_with("KMS") => "Let the credentials use the topic's KMS key",
         _ if error.is_denial() => error.denial_fix("Check that the credentials allow sns:Publish on it"),
         AwsError::Timeout | AwsError::Transport(_) => {

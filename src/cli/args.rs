@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use crate::failure::Failure;
-use crate::report::Aim;
 use crate::settings::{self, Environment};
+use crate::shell::ClusterFlags;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -330,6 +330,9 @@ pub struct SettingFlags {
     /// How long a Node must be not Ready before it is deleted [default: 2m]
     #[arg(long, global = true, value_name = "DURATION")]
     grace: Option<String>,
+    /// How long a Node with a volume is down before it pages, from 2m to 60m; twice that with none [default: 5m]
+    #[arg(long, global = true, value_name = "DURATION")]
+    stranded_after: Option<String>,
     /// How long to wait for a Node to turn NotReady, for its grace to end or for its volumes to detach [default: 0]
     #[arg(long, global = true, value_name = "DURATION")]
     max_wait: Option<String>,
@@ -392,7 +395,7 @@ impl Cli {
     }
 
     /// The flags that a command which we advise must keep, to see what this one saw.
-    pub fn aim(&self) -> Aim {
+    pub fn cluster_flags(&self) -> ClusterFlags {
         let Connection { function, function_kubeconfig, context, profile, .. } = &self.connection;
         let switch = function_kubeconfig.then(|| "true".to_owned());
         let own = [
@@ -406,7 +409,7 @@ impl Cli {
         // PEM has line breaks, which a command of one line cannot hold.
         let on_one_line = |name, value| settings::api::authority(value).filter(|_| name == settings::API_CA);
         let flags = lasting.map(|(name, value)| (flag_for(name), on_one_line(name, value).unwrap_or(value.into())));
-        Aim(own.chain(flags).collect())
+        ClusterFlags(own.chain(flags).collect())
     }
 
     /// To `setup`, the `--api-*` flags describe the function's connection, and not the user's.
@@ -428,6 +431,7 @@ impl Cli {
             (settings::API_AUDIENCE, &connection.api_audience),
             ("AWS_REGION", &connection.region),
             (settings::GRACE, &flags.grace),
+            (settings::STRANDED_AFTER, &flags.stranded_after),
             (settings::MAX_WAIT, &flags.max_wait),
             (settings::DRY_RUN, &flags.dry_run),
             (settings::SELECTOR, &flags.selector),
@@ -443,6 +447,16 @@ impl Cli {
         ];
         all.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))
     }
+}
+
+/// Read from the raw words, so that it also holds for a command line that clap refuses.
+pub fn asks_for_json() -> bool {
+    let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().to_ascii_lowercase()));
+    let is_short = |word: &str| word.starts_with('-') && !word.starts_with("--");
+    let is_the_flag = |word: &str| word == "--output" || (is_short(word) && word.ends_with('o'));
+    let is_joined =
+        |word: &String| word.strip_suffix("json").is_some_and(|flag| is_the_flag(flag.trim_end_matches('=')));
+    words.iter().any(is_joined) || words.windows(2).any(|pair| is_the_flag(&pair[0]) && pair[1] == "json")
 }
 
 fn flag_for(variable: &str) -> String {

@@ -9,6 +9,7 @@ use super::terminal;
 use crate::failure::{Failure, Kind};
 use crate::net::Deadline;
 use crate::settings::{self, Environment, Settings, is_dns_name};
+use crate::shell::kubectl;
 use crate::text::excerpt;
 
 /// How long a command may work, on top of what it was told to wait.
@@ -35,6 +36,19 @@ pub fn finish(result: Result<Exit, Failure>) -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
+/// With `-o json`, for a command that ended before it had a report.
+pub fn print_ending(result: &Result<Exit, Failure>) {
+    let errors = Vec::from_iter(result.as_ref().err());
+    let is_declined = *result == Ok(Exit::Declined);
+    let ending = serde_json::json!({"version": env!("CARGO_PKG_VERSION"), "declined": is_declined, "errors": errors});
+    // The exit code already says what went wrong.
+    let _ = terminal::print_json(&ending);
+}
+
+fn list_nodes() -> String {
+    format!("List them with `{}`", kubectl("get nodes"))
+}
+
 pub fn deadline(settings: &Settings) -> Deadline {
     Deadline::after(WORKING_TIME + settings.max_wait.unwrap_or_default().unsigned_abs())
 }
@@ -49,16 +63,11 @@ pub fn default_to_own_kubeconfig(env: &mut Environment) -> Result<(), Failure> {
 /// Takes `NAME` or, as kubectl prints it, `node/NAME`.
 pub fn node_name(argument: &str) -> Result<&str, Failure> {
     let name = argument.trim().trim_start_matches("node/");
-    let invalid = || {
-        Failure::new(
-            Kind::InvalidArgument,
-            format!("\"{}\" is not a Node name", excerpt(name, 80)),
-            "List them with `kubectl get nodes`",
-        )
-    };
+    let invalid =
+        || Failure::new(Kind::InvalidArgument, format!("\"{}\" is not a Node name", excerpt(name, 80)), list_nodes());
     is_dns_name(name).then_some(name).ok_or_else(invalid)
 }
 
 pub fn no_such_node(name: &str) -> Failure {
-    Failure::new(Kind::InvalidArgument, format!("There is no Node {name}"), "List them with `kubectl get nodes`")
+    Failure::new(Kind::InvalidArgument, format!("There is no Node {name}"), list_nodes())
 }

@@ -82,7 +82,7 @@ pub async fn issue_token(
             (Recourse::NotFound, _) => Failure::new(
                 Kind::KubernetesForbidden,
                 "The ServiceAccount kube-system/ec2-node-reaper does not exist",
-                "Run `kubectl apply -f infra/` first",
+                format!("Run `{}` first", crate::shell::kubectl("apply -f infra/")),
             ),
             (_, Kind::KubernetesForbidden) => not_an_admin("issue tokens for kube-system/ec2-node-reaper"),
             _ => error.failure,

@@ -14,7 +14,8 @@ use crate::model::{Change, Evidence, Identity, InstanceId, Lease};
 use crate::reaper::{Cluster, Request, Scope};
 use crate::report::{Case, NodeReport, Outcome, Report, WayOut, outlook, way_out};
 use crate::setup::{LiveReaper, Setup};
-use crate::text::{count, span};
+use crate::shell;
+use crate::text::span;
 
 #[derive(Serialize)]
 struct Explanation {
@@ -59,7 +60,7 @@ pub async fn run(wanted: &str, setup: &Setup, output: Output) -> Result<Exit, Fa
         events.extend(history.told());
         texts.push(format!("{absence}. Our Events:\n{}", history.render(None, now)));
     }
-    let explanation = Explanation { report: setup.aimed(&reaper, report), events };
+    let explanation = Explanation { report, events };
     match output {
         Output::Table => terminal::print(&texts.join("\n"))?,
         Output::Json => terminal::print_json(&explanation)?,
@@ -146,10 +147,13 @@ pub fn facts(case: &Case, lease: Option<Lease>, now: Timestamp) -> Table {
         ("EC2:", evidence),
         ("Ready:", format!("{} for {}", node.ready, age(node.since))),
         ("Lease:", lease_in_words(lease, now)),
-        ("Attached:", count(node.volumes_attached, "volume") + if node.uses_ceph { " (Ceph)" } else { "" }),
+        ("Attached:", node.volumes_in_words() + if node.uses_ceph { " (Ceph)" } else { "" }),
         ("Released:", released.into()),
     ] {
         table.plain_row(&[label, &value]);
+    }
+    if node.is_cordoned {
+        table.plain_row(&["Cordoned:", "yes"]);
     }
     case.live().and_then(|live| live.group.as_ref()).iter().for_each(|group| table.plain_row(&["Group:", group]));
     table
@@ -160,7 +164,9 @@ fn judgement(case: &Case, lease: Option<Lease>, entry: &NodeReport, now: Timesta
     let next = entry.way_out.as_ref().map(ToString::to_string);
     let planned = case.planned.as_ref().map(|change| format!(", and a sweep would {} it now", change.name()));
     let outlook = match &case.planned {
-        Some(Change::Adopt(instance)) => format!("A sweep, or `ec2-node-reaper adopt`, records it as {}.", instance.id),
+        Some(Change::Adopt(instance)) => {
+            format!("A sweep, or `{}`, records it as {}.", shell::reaper("adopt"), instance.id)
+        }
         _ => outlook(&case.reason, node, now),
     };
     for (label, value) in [

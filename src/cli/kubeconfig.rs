@@ -11,7 +11,8 @@ use crate::failure::{Failure, Kind};
 use crate::kubernetes::token_validity;
 use crate::settings::{any_duration, is_loopback};
 use crate::setup::Setup;
-use crate::text::{quoted, span};
+use crate::shell::kubectl;
+use crate::text::span;
 
 const SHORTEST_TOKEN: SignedDuration = SignedDuration::from_mins(10);
 
@@ -45,7 +46,7 @@ pub async fn run(setup: &Setup, options: &KubeconfigOptions, is_dry_run: bool) -
     let anchor = options.name.as_deref().map(str::trim).map(Anchor::new);
     let token = issue_token(&api, wanted, anchor.as_ref(), deadline).await?;
     let tls_server_name = options.tls_server_name.as_ref().or(admin.config.tls_server_name.as_ref());
-    terminal::print_as_it_is(&credential::kubeconfig(&server, admin.authority(), tls_server_name, &token))?;
+    terminal::print(&credential::kubeconfig(&server, admin.authority(), tls_server_name, &token))?;
     let expected = tls_server_name.map(String::as_str).or(server.host_str()).unwrap_or_default();
     if certificate_lacks(&admin, expected, deadline).await {
         terminal::note(&format!(
@@ -54,11 +55,8 @@ pub async fn run(setup: &Setup, options: &KubeconfigOptions, is_dry_run: bool) -
         ));
     }
     if let Some(anchor) = anchor {
-        let words: Vec<_> = anchor.revoke_others().iter().map(|word| quoted(word)).collect();
-        terminal::note(&format!(
-            "Once it is stored, end the older tokens of this name with `kubectl {}`.",
-            words.join(" ")
-        ));
+        let revoke = anchor.revoke_others().iter().fold(kubectl(""), |command, word| command.value(word));
+        terminal::note(&format!("Once it is stored, end the older tokens of this name with `{revoke}`."));
     }
     if let Some(expiry) = token_validity(&token).map(|validity| validity.until) {
         let life = expiry.duration_since(Timestamp::now()) + SignedDuration::from_secs(30);

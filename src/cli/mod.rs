@@ -36,17 +36,27 @@ use crate::kubernetes::Venue;
 use crate::net::Deadline;
 use crate::settings::{self, Environment, KubeconfigSource, Settings};
 use crate::setup::Setup;
-use crate::text::read_capped;
+use crate::text::{printable, read_capped};
 use args::{Cli, Command, Output};
 pub use command::{Exit, finish};
-use command::{WORKING_TIME, deadline, default_to_own_kubeconfig, node_name};
+use command::{WORKING_TIME, deadline, default_to_own_kubeconfig, node_name, print_ending};
 
 pub async fn run(mut env: Environment) -> Result<Exit, Failure> {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && args::asks_for_json() {
+            let message = printable(error.to_string().lines().next().unwrap_or_default());
+            print_ending(&Err(Failure { kind: Kind::InvalidArgument, message }));
+        }
+        error.exit()
+    });
     crate::logging::start_for_cli(cli.connection.verbose);
     cli.overlay(&mut env);
-    terminal::take_aim(cli.aim());
-    dispatch(&cli, env).await.map_err(|failure| cli.blame_flag(failure))
+    cli.cluster_flags().add_to_every_command();
+    let result = dispatch(&cli, env).await.map_err(|failure| cli.blame_flag(failure));
+    if args::asks_for_json() && !terminal::has_printed_json() {
+        print_ending(&result);
+    }
+    result
 }
 
 async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
@@ -76,7 +86,7 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "ec2-node-reaper", &mut script);
-            terminal::print_as_it_is(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
+            terminal::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
         }
     }
 }
@@ -90,20 +100,19 @@ async fn set_up(cli: &Cli, mut env: Environment) -> Result<Setup, Failure> {
     );
     let cluster_only = !stored && matches!(cli.command, Command::Kubeconfig(_) | Command::Cleanup { .. });
     let function = connection.function();
-    let function_s_region = function.map(deployed::region_of).transpose()?.flatten();
+    let region_in_arn = function.map(deployed::region_of).transpose()?.flatten();
     if !cluster_only || function.is_some() {
         aws_profile::resolve(&mut env, connection.profile.as_deref())?;
     }
     if let Some(function) = function {
-        function_s_region.iter().for_each(|region| env.set("AWS_REGION", region.as_str()));
+        region_in_arn.iter().for_each(|region| env.set("AWS_REGION", region.as_str()));
         deployed::take_settings(&mut env, function, connection.function_kubeconfig).await?;
         cli.overlay(&mut env);
     }
     if matches!(cli.command, Command::Adopt(_) | Command::Prune { .. }) {
         env.set(settings::ADOPT, "true");
     }
-    let mut setup = Setup::new(&env, connection.context.clone(), Venue::Workstation)?;
-    setup.aim = cli.aim();
+    let setup = Setup::new(&env, connection.context.clone(), Venue::Workstation)?;
     target::announce(&setup, function.filter(|_| !connection.function_kubeconfig)).await?;
     Ok(setup)
 }
@@ -127,7 +136,7 @@ fn read_event(file: &Path) -> Result<Vec<u8>, Failure> {
 
 async fn invoke(payload: &[u8], setup: Result<Setup, Failure>) -> Result<Exit, Failure> {
     let deadline = setup.as_ref().map_or(Deadline::after(WORKING_TIME), |setup| deadline(&setup.settings));
-    match Handler::new(setup, Venue::Workstation).handle(payload, deadline).await? {
+    match Handler::new(setup, Venue::Workstation).handle(payload, None, deadline).await? {
         Reply::Checkup(checkup) => checkup::show(&checkup, Output::Json),
         Reply::Identity(identity) => terminal::print_json(&identity).map(|()| Exit::Success),
         Reply::Report(report) => terminal::print_json(&report).map(|()| plan::exit_for(&report)),

@@ -7,16 +7,17 @@ use super::command::{Exit, deadline};
 use super::terminal;
 use crate::decide::{IfAllowed, Warrant, Wish};
 use crate::failure::{Failure, Kind};
-use crate::model::{Details, Evidence, Instance, Interface, Node, Region, Subnet};
+use crate::model::{Details, Evidence, Instance, Interface, Node, Region, Subnet, Topic};
 use crate::net::Deadline;
-use crate::reaper::{Cloud, Cluster, Reaper, Request, Scope, Search, Written};
-use crate::report::Case;
+use crate::reaper::{Cloud, Cluster, Layout, Reaper, Request, Scope, Search, Written};
+use crate::report::{Case, Notification};
+use crate::shell::reaper;
 
 /// For orders that rest on no word from EC2, and so need no AWS credentials.
 pub struct NoCloud;
 
 fn not_asked() -> Failure {
-    Failure::new(Kind::Ec2Unavailable, "This command does not ask EC2", "Use `ec2-node-reaper sweep`")
+    Failure::new(Kind::Ec2Unavailable, "This command does not ask EC2", format!("Use `{}`", reaper("sweep")))
 }
 
 impl Cloud for NoCloud {
@@ -33,6 +34,10 @@ impl Cloud for NoCloud {
     }
 
     async fn tagged(&self, _: &Region, _: &Search<'_>, _: Deadline) -> Result<Vec<Details>, Failure> {
+        Err(not_asked())
+    }
+
+    async fn publish(&self, _: &Topic, _: &Notification, _: Layout, _: Deadline) -> Result<(), Failure> {
         Err(not_asked())
     }
 

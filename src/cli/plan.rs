@@ -12,6 +12,7 @@ use crate::reaper::{Request, Scope};
 use crate::report::{Case, NodeReport, Outcome, Report, consequences};
 use crate::settings::Settings;
 use crate::setup::Setup;
+use crate::shell;
 use crate::text::{count, printable, span};
 
 pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failure> {
@@ -22,15 +23,15 @@ pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failu
         true => Report::listing(&outcome, &settings, |_| true),
         false => Report::new(&outcome, &settings),
     };
-    let report = setup.aimed(&reaper, report);
     if output == Output::Json {
         terminal::print_json(&report)?;
     } else if report.saw_nodes {
         let changes = outcome.cases.iter().flatten().map(|case| case.proposal().count()).sum::<usize>();
-        let wait = if report.count("releasing") > 0 { " --max-wait 5m" } else { "" };
+        let sweep = shell::reaper(if report.count("releasing") > 0 { "sweep --max-wait 5m" } else { "sweep" });
         let apply = (changes > 0 && outcome.objection.is_none())
-            .then(|| format!("Run `ec2-node-reaper sweep{wait}` to make {}.", count(changes, "change")));
-        terminal::print(&render(&outcome, &report, apply.into_iter().chain(advice(&outcome, &settings)).collect()))?;
+            .then(|| format!("Run `{sweep}` to make {}.", count(changes, "change")));
+        let next_steps = advice(&outcome, &reaper).await.into_iter().chain(apply).collect();
+        terminal::print(&render(&outcome, &report, next_steps))?;
     }
     Ok(exit_for(&report))
 }

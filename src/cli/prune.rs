@@ -15,7 +15,8 @@ use crate::model::{Change, Node};
 use crate::reaper::{Cluster, Request, Scope};
 use crate::report::{Case, Report};
 use crate::setup::Setup;
-use crate::text::{count, quoted, span};
+use crate::shell;
+use crate::text::{count, span};
 
 pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, Failure> {
     let (reaper, settings) = (setup.reaper()?, &setup.settings);
@@ -25,7 +26,7 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
     };
     let scope = Scope::orders(reaper.cluster.list_nodes(deadline(settings)).await?, &Wish::Prune);
     let planned = reaper.run(Request::plan(scope, deadline(settings)).waiting(SILENCE_WAIT)).await;
-    let mut preview = setup.aimed(&reaper, Report::new(&planned, settings));
+    let mut preview = Report::new(&planned, settings);
     if let Some(failure) = preview.errors.first_mut() {
         failure.message += " Nothing was deleted.";
         preview.errors.truncate(1);
@@ -64,22 +65,24 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
 /// For each Node that is down, names no instance, and stays.
 fn next_steps(left: &[&Case]) -> String {
     let step = |case: &&Case| {
-        let (node, name) = (&case.node, quoted(&case.node.name));
+        let (node, name) = (&case.node, &case.node.name);
         let advice = match &case.reason {
             _ if node.is_ready() || !node.in_scope => return None,
             Reason::Mismatch(Proof::Holder(holder, _)) if node.identity.lacks_annotation() => {
-                format!(
-                    "If {holder} is its machine, run `ec2-node-reaper adopt {name} {holder}`, and `release` can then free it"
-                )
+                let adopt = shell::reaper("adopt").value(name).value(holder);
+                format!("If {holder} is its machine, run `{adopt}`, and `release` can then free it")
             }
             Reason::Mismatch(Proof::Address(_)) => {
-                format!("Once you are sure that its machine is gone, run `kubectl delete node {name}`")
+                format!(
+                    "Once you are sure that its machine is gone, run `{}`",
+                    shell::kubectl("delete node").value(name)
+                )
             }
             // Otherwise `explain` would send them straight back here.
             Reason::Ordered if case.prospects.may_prune => {
                 "Prune again once it has been silent for its whole grace".into()
             }
-            _ => format!("Run `ec2-node-reaper explain {name} --adopt`"),
+            _ => format!("Run `{}`", shell::reaper("explain").value(name).words("--adopt")),
         };
         Some(format!("Next: {name} stays. {advice}.\n"))
     };

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
+use super::advice::waiting_pods;
 use super::args::{Asking, Output};
 use super::command::{Exit, SILENCE_WAIT, WORKING_TIME, deadline, no_such_node};
 use super::question::confirm;
@@ -12,13 +12,11 @@ use crate::decide::{LONGEST_STOP, Wish};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, InstanceId, Node};
 use crate::net::Deadline;
-use crate::reaper::{Cluster, Freshness, Request, Scope};
+use crate::reaper::{Cluster, Request, Scope};
 use crate::report::{Case, Outcome, Report, consequences};
 use crate::setup::{LiveReaper, Setup};
-use crate::text::{count, excerpt, span};
-
-/// The names of the pods are a courtesy, and not worth a longer wait.
-const PODS_TIME: Duration = Duration::from_secs(3);
+use crate::shell::kubectl;
+use crate::text::{count, span};
 
 /// `wanted` has names of Nodes and ids of instances. If any is refused, nothing is done.
 pub async fn run(setup: &Setup, wanted: &[&str], stop: bool, asking: Asking, output: Output) -> Result<Exit, Failure> {
@@ -29,7 +27,11 @@ pub async fn run(setup: &Setup, wanted: &[&str], stop: bool, asking: Asking, out
     if !errand.carry_out(stop).await? {
         return Ok(Exit::Declined);
     }
-    let report = setup.aimed(&reaper, Report::listing(&errand.books, &setup.settings, |_| true));
+    let report = Report::listing(&errand.books, &setup.settings, |_| true);
+    if report.released > 0 {
+        let pending = kubectl("get pods -A -o wide --field-selector status.phase=Pending");
+        terminal::note(&format!("The pods have found new Nodes once `{pending}` lists none of them."));
+    }
     if output == Output::Json {
         terminal::print_json(&report)?;
     }
@@ -109,13 +111,8 @@ impl Errand<'_> {
 
     /// Where the credential may list them.
     async fn waiting_pods(&self, case: &Case) -> String {
-        let pods = self.reaper.cluster.pods(&case.node.name, Freshness::Cached, Deadline::after(PODS_TIME)).await;
-        let names: Vec<_> = pods.iter().flatten().map(|pod| pod.object.to_string()).collect();
-        if names.is_empty() {
-            String::new()
-        } else {
-            format!("Pods with claims that wait: {}\n", excerpt(&names.join(", "), 2000))
-        }
+        let pods = waiting_pods(self.reaper, case).await;
+        pods.map(|pods| format!("Pods with claims that wait: {pods}\n")).unwrap_or_default()
     }
 
     async fn agrees(&self, due: &[&Case]) -> bool {

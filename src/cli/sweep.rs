@@ -17,14 +17,14 @@ use crate::text::count;
 pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, Failure> {
     let (reaper, settings) = (setup.reaper()?, &setup.settings);
     let planned = reaper.run(Request::plan(Scope::Sweep, deadline(settings))).await;
-    let mut report = setup.aimed(&reaper, Report::new(&planned, settings));
+    let mut report = Report::new(&planned, settings);
     let may_wait = settings.max_wait.is_some_and(|wait| wait.is_positive());
     // Taking our taint off a live Node rests on no word from EC2.
     let may_go_on = |case: &&Case| planned.objection.is_none() || case.planned == Some(Change::Restore);
     let shown = || planned.cases.iter().flatten().filter(may_go_on);
     let total: usize = shown().map(|case| case.proposal().count()).sum();
     if report.saw_nodes {
-        terminal::show(output, &plan::render(&planned, &report, advice(&planned, settings)))?;
+        terminal::show(output, &plan::render(&planned, &report, advice(&planned, &reaper).await))?;
     }
     if total > 0 && settings.dry_run {
         terminal::note("This is a dry run, so nothing was changed.");

@@ -1,17 +1,16 @@
 //! Tables and colour. anstream drops the colour off a terminal and under NO_COLOR.
 
 use std::io::{ErrorKind, Write};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::args::Output;
 use crate::failure::{Failure, Kind};
-use crate::report::Aim;
 use crate::text::printable;
 
-static AIM: OnceLock<Aim> = OnceLock::new();
+static HAS_PRINTED_JSON: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 pub enum Tone {
@@ -59,21 +58,8 @@ impl Table {
     }
 }
 
-/// From now on, every command in what we print is aimed like the one that is running.
-pub fn take_aim(aim: Aim) {
-    AIM.get_or_init(|| aim);
-}
-
-fn aimed(text: &str) -> String {
-    AIM.get().map_or_else(|| text.into(), |aim| aim.text(text))
-}
-
-pub fn print(text: &str) -> Result<(), Failure> {
-    print_as_it_is(&aimed(text))
-}
-
 /// A reader that has gone, as with `| head`, is no error. A full disk is.
-pub fn print_as_it_is(text: &str) -> Result<(), Failure> {
+pub fn print(text: &str) -> Result<(), Failure> {
     let mut stdout = anstream::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::new(
@@ -85,8 +71,13 @@ pub fn print_as_it_is(text: &str) -> Result<(), Failure> {
     }
 }
 
+pub fn has_printed_json() -> bool {
+    HAS_PRINTED_JSON.load(Ordering::Relaxed)
+}
+
 pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
-    print_as_it_is(&(serde_json::to_string_pretty(value).expect("reports have only string keys") + "\n"))
+    HAS_PRINTED_JSON.store(true, Ordering::Relaxed);
+    print(&(serde_json::to_string_pretty(value).expect("reports have only string keys") + "\n"))
 }
 
 /// With `-o json`, stdout is kept for the report.
@@ -99,7 +90,7 @@ pub fn show(output: Output, text: &str) -> Result<(), Failure> {
 }
 
 pub fn tell(text: &str) {
-    let _ = anstream::stderr().write_all(aimed(text).as_bytes());
+    let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
 pub fn note(line: &str) {

@@ -5,6 +5,8 @@ use jiff::SignedDuration;
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub grace: SignedDuration,
+    /// For a Node with an attached volume.
+    pub stranded_after: SignedDuration,
     pub release: ReleaseMode,
     pub stopped: Stopped,
     pub forgotten_limit: usize,

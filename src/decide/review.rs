@@ -1,6 +1,6 @@
 //! What the rules say of a Node once its run is over, for the report. Nothing is fetched for it.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::brief::Brief;
 use super::facts::{Facts, Known, Purpose};
@@ -10,7 +10,7 @@ use super::reason::Gap;
 use super::rules::account::objection;
 use super::rules::claims::{Claims, claims};
 use super::rules::eviction::{Shortfall, shortfall};
-use super::rules::hold::{hold_end, may_release};
+use super::rules::hold::{held, may_release};
 use super::rules::stopped::gap_for_release;
 use crate::failure::{Failure, Kind};
 
@@ -25,8 +25,8 @@ pub struct Prospects {
     pub may_release: bool,
     /// As far as the Node itself shows.
     pub may_prune: bool,
-    /// By when its volumes should have detached, if it is released.
-    pub hold_end: Option<Timestamp>,
+    /// When it was released, and how long its volumes may take to detach.
+    pub hold: Option<(Timestamp, SignedDuration)>,
 }
 
 impl<'a> Review<'a> {
@@ -49,7 +49,7 @@ impl<'a> Review<'a> {
             gap: gap_for_release(facts).ok().flatten(),
             may_release: may_release(facts),
             may_prune: exclusion_from_prune(facts.node).is_none(),
-            hold_end: hold_end(facts),
+            hold: held(facts),
         }
     }
 }

@@ -19,7 +19,7 @@ pub(super) fn table(facts: &Facts, interest: Interest) -> Result<Ruling, Need> {
         // 2
         None => ruled(Reason::Unmanaged.into()),
         // 3
-        Some(_) if node.deleting_since.is_some() => Ok(while_finalizing(node, ruled(managed_rows(facts, interest)?)?)),
+        Some(_) if node.deleting_since.is_some() => Ok(while_finalizing(facts, ruled(managed_rows(facts, interest)?)?)),
         Some(_) => ruled(managed_rows(facts, interest)?),
     }
 }

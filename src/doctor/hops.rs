@@ -55,6 +55,15 @@ pub async fn examine(setup: Result<&Setup, &Failure>, deadline: Deadline) -> Che
                     checks.blame(Credential::Aws);
                 }
             }
+            if let Some(topic) = &setup.settings.alarm_topic {
+                let (status, detail) = match probe_topic(&reaper.cloud.0, topic, deadline.halfway()).await {
+                    Ok(()) => (Status::Pass, "SNS answers, so a page also names its Node.".into()),
+                    Err(refusal) => {
+                        (Status::Warn, format!("Alarms page, but nothing names the Node. {}", refusal.failure))
+                    }
+                };
+                checks.add("alarm-topic", status, detail);
+            }
         }
     }
     if !checks.0.iter().any(|check| check.name == "nodes") {
@@ -154,7 +163,11 @@ async fn check_rights(checks: &mut Checks, reaper: &LiveReaper, deadline: Deadli
             Ok(true) => (Status::Pass, "Allowed.".into()),
             Ok(false) => (
                 if right.is_needed(reaper.settings.dry_run) { Status::Fail } else { Status::Warn },
-                format!("Denied. Apply {}.", right.manifest),
+                format!(
+                    "Denied{}. Apply {}.",
+                    right.loss.map(|loss| format!(", so {loss}")).unwrap_or_default(),
+                    right.manifest
+                ),
             ),
             Err(failure) => (Status::Fail, failure.message),
         };

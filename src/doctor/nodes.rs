@@ -8,6 +8,7 @@ use crate::net::Deadline;
 use crate::reaper::{Cloud, Request, Scope};
 use crate::report::Case;
 use crate::setup::LiveReaper;
+use crate::shell;
 use crate::text::count;
 
 pub async fn check_nodes(checks: &mut Checks, reaper: &LiveReaper, deadline: Deadline) -> Vec<Case> {
@@ -33,7 +34,7 @@ fn judge(checks: &mut Checks, cases: &[Case], matches_addresses: bool) {
     let (status, advice) = if in_scope == 0 {
         (Status::Fail, " Check REAPER_SELECTOR, and that this is the right cluster.".into())
     } else if identified == 0 && (matches_addresses || adoptable == 0) {
-        (Status::Fail, " `ec2-node-reaper explain NODE` says why, and what to do.".into())
+        (Status::Fail, format!(" `{}` says why, and what to do.", shell::reaper("explain NODE")))
     } else if identified == 0 {
         (
             Status::Fail,
@@ -46,7 +47,13 @@ fn judge(checks: &mut Checks, cases: &[Case], matches_addresses: bool) {
         );
         (if seen == 0 { Status::Fail } else { Status::Warn }, advice)
     } else if identified < in_scope {
-        (Status::Warn, " `ec2-node-reaper plan --all` shows the others: adopt the live ones and `prune` the dead, or narrow REAPER_SELECTOR.".into())
+        (
+            Status::Warn,
+            format!(
+                " `{}` shows the others: adopt the live ones and `prune` the dead, or narrow REAPER_SELECTOR.",
+                shell::reaper("plan --all")
+            ),
+        )
     } else {
         (Status::Pass, String::new())
     };

@@ -7,16 +7,21 @@ use super::resource_policy::{Access, access};
 use crate::aws::{Alarm, Answer, Aws, Deployed, Key, TopicFacts, alarms, examine_topic};
 use crate::model::Topic;
 use crate::net::Deadline;
+use crate::shell::reaper;
 
 /// An alarm's name is the function's, and then one of these.
 const PAGES: [&str; 3] = ["no-sweep", "overdue", "stranded"];
+/// A stack of an earlier release lacks these, and the second exists only while it could page.
+const LATER_PAGES: [&str; 2] = ["newly-stranded", "no-sweep-reminder"];
 const TICKETS: [&str; 7] = ["ec2-blind", "mismatch", "over-limit", "unmanaged", "unjoined", "follow-ups", "credential"];
 const GIVE_A_TOPIC: &str = "Set AlarmEmail or AlarmTopicArn; setup takes them as --alarm-email and --alarm-topic";
 
 type Topics = BTreeMap<String, Answer<TopicFacts>>;
 
 pub async fn check_alarms(checks: &mut Checks, aws: &Aws, function: &Deployed, deadline: Deadline) {
-    let names = Vec::from_iter(PAGES.iter().chain(&TICKETS).map(|name| format!("{}-{name}", function.name)));
+    let names = Vec::from_iter(
+        PAGES.iter().chain(&LATER_PAGES).chain(&TICKETS).map(|name| format!("{}-{name}", function.name)),
+    );
     let found = match alarms(aws, &names, deadline).await {
         Ok(found) => found,
         Err(unanswered) => {
@@ -37,14 +42,23 @@ pub async fn check_alarms(checks: &mut Checks, aws: &Aws, function: &Deployed, d
     }
     let judge = |name: &String| found.iter().find(|alarm| alarm.alarm_name == *name).map(|it| judge_alarm(it, &topics));
     let missing = |name| (Status::Fail, format!("There is no alarm {name}. Deploy it with `ec2-node-reaper setup`."));
-    let (pages, tickets) = names.split_at(PAGES.len());
-    let pages = worst(pages.iter().map(|name| judge(name).unwrap_or_else(|| missing(name))));
+    let (pages, others) = names.split_at(PAGES.len());
+    let (later, tickets) = others.split_at(LATER_PAGES.len());
+    let pages = pages.iter().map(|name| judge(name).unwrap_or_else(|| missing(name)));
+    let hidden = format!("There is no alarm {}, so one stranded Node hides the next. Upgrade the stack.", later[0]);
+    let later = [judge(&later[0]).or(Some((Status::Warn, hidden))), judge(&later[1])];
+    let pages = worst(pages.chain(later.into_iter().flatten()));
     let tickets =
         worst(tickets.iter().filter_map(judge)).filter(|_| pages.as_ref().is_some_and(|it| it.0 != Status::Fail));
     for (name, (status, detail)) in
         [("pages", pages), ("tickets", tickets)].into_iter().filter_map(|(name, it)| Some((name, it?)))
     {
         checks.add(name, if (name, status) == ("tickets", Status::Fail) { Status::Warn } else { status }, detail);
+    }
+    let on = Vec::from_iter(found.iter().filter(|alarm| alarm.state_value == "ALARM").map(|alarm| &*alarm.alarm_name));
+    match on.join(", ") {
+        none if none.is_empty() => checks.add("alarms", Status::Pass, "None is on."),
+        on => checks.add("alarms", Status::Warn, format!("On now: {on}. An alarm that is on sends nothing more.")),
     }
 }
 
@@ -66,7 +80,7 @@ fn judge_alarm(alarm: &Alarm, topics: &Topics) -> Finding {
     let judge = |action: &String| match topics.get(action) {
         None => (
             Status::Skipped,
-            format!("Not checked: the action {action} is no SNS topic. Try it with `ec2-node-reaper drill --page`."),
+            format!("Not checked: the action {action} is no SNS topic. Try it with `{}`.", reaper("drill --page")),
         ),
         Some(Ok(facts)) => judge_topic(action, facts, alarm),
         Some(Err(unanswered)) if unanswered.is_not_found() => {
@@ -93,7 +107,8 @@ fn judge_topic(topic: &str, facts: &TopicFacts, alarm: &Alarm) -> Finding {
             Access::Unsure => Some((
                 Status::Warn,
                 format!(
-                    "The topic {topic} has {whose} whose conditions we cannot judge. Try it with `ec2-node-reaper drill --page`."
+                    "The topic {topic} has {whose} whose conditions we cannot judge. Try it with `{}`.",
+                    reaper("drill --page")
                 ),
             )),
         }

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::timeline::{Fault, Step, Timeline};
 use crate::model::StandIn;
 use crate::report::Notice;
+use crate::shell::reaper;
 use crate::text::{excerpt, span};
 
 /// For so long a warm function may go by its last list of Nodes, and an event may take to come.
@@ -85,9 +86,12 @@ impl Course {
             return self.judge_event(timeline, sight.log, now);
         }
         if let Some(gone) = self.gone_since {
-            let message = "Someone else deleted the stand-in: the function left no Event that says it did. \
+            let message = format!(
+                "Someone else deleted the stand-in: the function left no Event that says it did. \
                 Look for a cloud controller or a person in the API server's audit log. If there was none, \
-                check with `ec2-node-reaper doctor` that the function may create Events.";
+                check with `{}` that the function may create Events.",
+                reaper("doctor")
+            );
             return if now < gone + EVENT_LAG { Move::Wait } else { Move::Fail(Step::Deleted.failed(message)) };
         }
         if now >= self.terms.deadline {
@@ -149,9 +153,9 @@ impl Course {
                 }
                 (None, Some(deed)) => {
                     return Err(step.failed(format!(
-                        "The stand-in was {step} by {}, so this function is not proven. See `ec2-node-reaper explain {}`.",
+                        "The stand-in was {step} by {}, so this function is not proven. See `{}`.",
                         self.author(deed),
-                        self.terms.node,
+                        reaper("explain").value(&self.terms.node),
                     )));
                 }
                 (None, None) => {}
@@ -228,7 +232,7 @@ impl Course {
     fn overdue(&self, timeline: &Timeline) -> Fault {
         let Terms { tail_log, grace, timeout, .. } = &self.terms;
         let (step, within) = (self.awaited(timeline), span(*timeout));
-        let look = format!("Run `ec2-node-reaper doctor`, and read `{tail_log}`.");
+        let look = format!("Run `{}`, and read `{tail_log}`.", reaper("doctor"));
         step.failed(match step {
             Step::Adopted => format!("No sweep adopted the stand-in within {within}. {look}"),
             Step::Terminated => {

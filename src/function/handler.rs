@@ -11,7 +11,7 @@ use crate::doctor::{self, Checkup};
 use crate::failure::Failure;
 use crate::kubernetes::{Validity, Venue};
 use crate::net::Deadline;
-use crate::reaper::{Cluster, Request, Scope};
+use crate::reaper::{AlarmHook, Cluster, Request, Scope};
 use crate::report::Report;
 use crate::setup::{LiveReaper, Setup};
 
@@ -51,7 +51,12 @@ impl Handler {
         Self { setup, reaper, venue }
     }
 
-    pub async fn handle(&self, payload: &[u8], deadline: Deadline) -> Result<Reply, Failure> {
+    pub async fn handle(
+        &self,
+        payload: &[u8],
+        alarm: Option<AlarmHook<'_>>,
+        deadline: Deadline,
+    ) -> Result<Reply, Failure> {
         let (scope, note) =
             match Trigger::parse(payload, self.setup.as_ref().map_or(Stopped::Keep, |setup| setup.settings.stopped))? {
                 Trigger::Doctor => return Ok(Reply::Checkup(doctor::examine(self.setup.as_ref(), deadline).await)),
@@ -64,7 +69,7 @@ impl Handler {
             };
         let reaper = self.reaper.as_ref().map_err(Clone::clone)?;
         let max_wait = reaper.settings.max_wait.unwrap_or(default_wait(self.venue, &scope));
-        let mut outcome = reaper.run(Request::standing(scope.clone(), max_wait, deadline)).await;
+        let mut outcome = reaper.run(Request { alarm, ..Request::standing(scope, max_wait, deadline) }).await;
         outcome.notes.extend(note.inspect(|note| tracing::warn!("{note}")));
         Ok(Reply::Report(Box::new(
             self.setup.as_ref().map_err(Clone::clone)?.announce(reaper, &outcome, deadline).await,

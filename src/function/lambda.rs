@@ -15,6 +15,7 @@ use crate::logging::LambdaLog;
 use crate::net::Deadline;
 use crate::settings::Environment;
 use crate::setup::Setup;
+use crate::shell::ClusterFlags;
 
 /// Kept back from Lambda's deadline, to report in.
 const REPORT_MARGIN: Duration = Duration::from_secs(3);
@@ -27,6 +28,7 @@ const LOG_ROOM: usize = 200_000;
 pub async fn serve(env: &Environment) -> Result<(), Failure> {
     let function = check_runtime_variables(env)?;
     let log = LambdaLog::start(env);
+    ClusterFlags::of_function(function, env.get("AWS_REGION")).add_to_every_command();
     // Built at the first invocation, since loading the CA store would double the cold start.
     let handler = LazyCell::new(|| Handler::new(Setup::new(env, None, Venue::Lambda), Venue::Lambda));
     let service = service_fn(async |event: LambdaEvent<Box<RawValue>>| {
@@ -49,7 +51,8 @@ async fn invoke(
     event: LambdaEvent<Box<RawValue>>,
 ) -> Result<Reply, Failure> {
     let deadline = Deadline::after(time_left(event.context.deadline, Timestamp::now())).with_margin(REPORT_MARGIN);
-    let mut answer = handler.handle(event.payload.get().as_bytes(), deadline).await?;
+    let alarm = |nodes| log.always(metrics::newly_stranded(nodes, function, Timestamp::now()));
+    let mut answer = handler.handle(event.payload.get().as_bytes(), Some(&alarm), deadline).await?;
     match &mut answer {
         Reply::Checkup(checkup) => log.document("doctor", checkup, checkup.ok),
         Reply::Identity(_) => {}

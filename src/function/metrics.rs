@@ -10,6 +10,8 @@ use crate::report::Report;
 /// The format's limit for one metric in one line.
 const VALUES_PER_LINE: usize = 100;
 
+const NEWLY_STRANDED: &str = "NodesNewlyStranded";
+
 type Metric = (&'static str, &'static str, Value);
 
 pub fn embedded(report: &Report, credential: Option<Validity>, function: &str, now: Timestamp) -> Vec<Value> {
@@ -26,16 +28,21 @@ pub fn embedded(report: &Report, credential: Option<Validity>, function: &str, n
         metrics.extend(credential.map(|it| ("CredentialDaysLeft", "None", json!(days_left(it.until)))));
         metrics.extend(credential.map(|it| count("CredentialExpiring", it.ends_soon(now).into())));
     }
-    // A zero from a run that saw only some Nodes, or none, would clear an alarm.
+    if is_sweep && report.newly_stranded == 0 {
+        metrics.push(count(NEWLY_STRANDED, 0));
+    }
     if is_sweep && report.saw_nodes {
-        metrics.extend([
-            count("NodesOverdue", report.overdue),
-            count("NodesStranded", report.stranded),
-            count("NodesEc2Blind", report.count("ec2-blind")),
-            count("NodesMismatch", report.count("mismatch")),
-            count("NodesOverLimit", report.count("over-limit")),
-            count("NodesUnmanaged", report.unmanaged_not_ready),
-        ]);
+        // A zero from a run that failed could clear an alarm while its cause remains.
+        let sure = |found: usize| (found > 0 || report.errors.is_empty()).then_some(found);
+        let levels = [
+            ("NodesOverdue", report.overdue),
+            ("NodesStranded", report.stranded),
+            ("NodesEc2Blind", sure(report.count("ec2-blind"))),
+            ("NodesMismatch", sure(report.count("mismatch"))),
+            ("NodesOverLimit", sure(report.count("over-limit"))),
+            ("NodesUnmanaged", Some(report.unmanaged_not_ready)),
+        ];
+        metrics.extend(levels.into_iter().filter_map(|(name, level)| Some(count(name, level?))));
         metrics.extend(report.unjoined.map(|instances| count("InstancesUnjoined", instances)));
     }
     let release_times: Vec<f64> = report.nodes.iter().filter_map(|node| node.seconds_to_release).collect();
@@ -43,6 +50,11 @@ pub fn embedded(report: &Report, credential: Option<Validity>, function: &str, n
         release_times.chunks(VALUES_PER_LINE).map(|times| vec![("SecondsToRelease", "Seconds", json!(times))]);
     let lines = std::iter::once(metrics).chain(release_lines).filter(|metrics| !metrics.is_empty());
     lines.map(|metrics| line(metrics, function, now)).collect()
+}
+
+/// It has a line of its own, since it must be out before the page is recorded as sent.
+pub fn newly_stranded(nodes: usize, function: &str, now: Timestamp) -> Value {
+    line(vec![(NEWLY_STRANDED, "Count", json!(nodes))], function, now)
 }
 
 fn line(metrics: Vec<Metric>, function: &str, now: Timestamp) -> Value {

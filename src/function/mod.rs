@@ -2,7 +2,7 @@
 
 mod handler;
 mod lambda;
-mod metrics;
+pub mod metrics;
 mod trigger;
 
 #[cfg(test)]

@@ -36,6 +36,11 @@ pub fn parameter_for(variable: &str, typed: &str, read: &Settings) -> (String, S
     let name = variable.split('_').skip(1).map(capitalised).collect();
     let value = match variable {
         settings::GRACE => format!("{}s", read.grace.as_secs()),
+        // The template knows its default by this spelling.
+        settings::STRANDED_AFTER if read.stranded_after.as_secs() % 60 == 0 => {
+            format!("{}m", read.stranded_after.as_mins())
+        }
+        settings::STRANDED_AFTER => format!("{}s", read.stranded_after.as_secs()),
         settings::MAX_WAIT => read.max_wait.map(|wait| format!("{}s", wait.as_secs())).unwrap_or_default(),
         settings::FORGOTTEN_LIMIT => read.forgotten_limit.to_string(),
         settings::RELEASE => read.release.to_string(),

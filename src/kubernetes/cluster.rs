@@ -1,31 +1,29 @@
 //! The loop's `Cluster`, on a real API server.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease as FullLease;
-use k8s_openapi::api::core::v1::{Event, EventSource, Node as FullNode, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::api::core::v1::Node as FullNode;
 use kube::core::params::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
-use kube::core::{ObjectMeta, Request, Status};
+use kube::core::{Request, Status};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
 
 use super::call::collection;
-use super::errors::Recourse;
+use super::events::{self, Author, user_name};
 use super::wire::{StoredLease, WireNode};
 use super::{Api, Call, Listing, NodeReader, Right, patch, workload};
 use crate::decide::Warrant;
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Claim, Lease, Node, Object, Pod, Volume, keys};
+use crate::model::{Change, Claim, Lease, Node, Object, Outage, Pod, Volume};
 use crate::net::Deadline;
 use crate::reaper::{Cluster, Freshness, Written};
-use crate::report::{Aim, Notice};
+use crate::report::Notice;
 
-pub const COMPONENT: &str = "ec2-node-reaper";
-/// Events about cluster-wide objects live in the default namespace.
-pub const EVENTS_NAMESPACE: &str = "default";
+/// Longer than an admission webhook's default 10 s, so that the API server gets to name one that hangs.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(13);
 
 fn nodes() -> Request {
     collection::<FullNode>(None)
@@ -36,8 +34,8 @@ pub struct Kubernetes {
     pub reader: NodeReader,
     pub rights: Vec<Right>,
     pub dry_run: bool,
-    /// For the commands in our Events.
-    pub aim: Aim,
+    /// Who gives the commands, if we are not the function.
+    pub user: OnceCell<Option<String>>,
     /// Its name, if we are the function.
     pub function: Option<String>,
 }
@@ -77,6 +75,10 @@ impl Kubernetes {
 impl Cluster for Kubernetes {
     fn begin_run(&self) {
         self.api.begin_run();
+    }
+
+    fn server(&self) -> Option<String> {
+        self.api.server()
     }
 
     fn capacity(&self) -> usize {
@@ -122,7 +124,7 @@ impl Cluster for Kubernetes {
             (_, Some(patch)) => Self::patch_call(&node.name, change.name(), patch),
             (_, None) => unreachable!("{} is not a write to a Node", change.name()),
         };
-        match self.api.call_once(&call.send_by(send_by).sent_once(), deadline).await {
+        match self.api.call_once(&call.send_by(send_by).sent_once().timeout(WRITE_TIMEOUT), deadline).await {
             Ok(WriteReply::Node(node)) => Written::Applied(Some(Box::new(self.reader.read(*node)))),
             Ok(WriteReply::Status(status)) if *change == Change::Delete && status.is_success() => {
                 Written::Applied(None)
@@ -133,47 +135,20 @@ impl Cluster for Kubernetes {
     }
 
     async fn record(&self, notice: &Notice, trigger: &str, deadline: Deadline) -> Result<bool, Failure> {
-        // A fixed name makes a retry a conflict rather than a second Event.
-        let name = match &notice.identity {
-            Some(identity) => format!("{COMPONENT}.{}", hex::encode(&Sha256::digest(identity)[..16])),
-            None => format!("{COMPONENT}.{:x}.{:x}", notice.at.as_millisecond(), fastrand::u64(..)),
+        let author = match &self.function {
+            Some(name) => Author::Function { name, trigger },
+            None => Author::Operator(self.user.get_or_init(|| user_name(&self.api, deadline)).await.as_deref()),
         };
-        let trigger = if self.function.is_some() { trigger } else { "operator" };
-        let function = self.function.iter().map(|name| (keys::FUNCTION.into(), name.clone()));
-        let annotations = Some(function.chain([(keys::TRIGGER.into(), trigger.into())]).collect());
-        let event = Event {
-            metadata: ObjectMeta {
-                name: Some(name),
-                namespace: Some(EVENTS_NAMESPACE.into()),
-                annotations,
-                ..Default::default()
-            },
-            involved_object: ObjectReference {
-                api_version: Some("v1".into()),
-                kind: Some("Node".into()),
-                name: Some(notice.node.clone()),
-                uid: Some(notice.uid.clone()),
-                ..Default::default()
-            },
-            reason: Some(notice.reason.into()),
-            message: Some(format!("{} Trigger: {trigger}.", self.aim.text(&notice.message))),
-            type_: Some(if notice.warning { "Warning" } else { "Normal" }.into()),
-            source: Some(EventSource { component: Some(COMPONENT.into()), host: None }),
-            first_timestamp: Some(Time(notice.at)),
-            last_timestamp: Some(Time(notice.at)),
-            count: Some(1),
-            ..Default::default()
-        };
-        let call = Call::create("create an Event", &event).dispensable();
-        match self.api.call::<IgnoredAny>(&call, deadline).await {
-            Err(error) if error.recourse != Recourse::Conflict => Err(error.failure),
-            created => Ok(created.is_ok()),
-        }
+        events::create(&self.api, notice, author, deadline).await
+    }
+
+    async fn recorded(&self, identity: &str, deadline: Deadline) -> Result<Option<Option<Outage>>, Failure> {
+        events::outage_in(&self.api, identity, deadline).await
     }
 
     async fn check_rights(&self, deadline: Deadline) -> Result<(), Failure> {
         let mut lost = Vec::new();
-        for right in &self.rights {
+        for right in self.rights.iter().filter(|right| right.loss.is_none()) {
             match right.is_held(&self.api, deadline).await? {
                 true => {}
                 false if right.is_needed(self.dry_run) => lost.push(right),

@@ -7,6 +7,7 @@ use super::connection::Connection;
 use crate::failure::{Failure, Kind, root_cause};
 use crate::net::tls_error;
 use crate::reaper::Written;
+use crate::shell::kubectl;
 use crate::text::excerpt;
 
 #[derive(Debug)]
@@ -113,7 +114,7 @@ impl Blame<'_> {
         match error {
             kube::Error::Auth(_) => super::usable::invalid(
                 "has a credential that could not be refreshed",
-                "Run `kubectl get nodes` to see why",
+                &format!("Run `{}` to see why", kubectl("get nodes")),
             )
             .into(),
             _ => self.error(
@@ -133,6 +134,7 @@ impl Blame<'_> {
             "" => format!("answered {code}"),
             message => format!("answered {code} ({})", excerpt(&self.connection.redact(message), 400)),
         };
+        let resume = kubectl("delete validatingadmissionpolicybinding,validatingadmissionpolicy ec2-node-reaper-stop");
         let (recourse, kind, fix) = match (code, status.reason.as_str()) {
             (404, "NotFound") if names_the_object => (Recourse::NotFound, Kind::KubernetesBadReply, "Check the name"),
             (409, _) => (Recourse::Conflict, Kind::KubernetesConflict, "Try again"),
@@ -154,7 +156,7 @@ impl Blame<'_> {
             (403, _) if status.message.contains(KILL_SWITCH) => (
                 Recourse::Permanent,
                 Kind::KubernetesForbidden,
-                "The kill switch is on. To resume, run `kubectl delete validatingadmissionpolicybinding,validatingadmissionpolicy ec2-node-reaper-stop`",
+                &*format!("The kill switch is on. To resume, run `{resume}`"),
             ),
             (403, _) => (
                 Recourse::Permanent,
@@ -165,6 +167,11 @@ impl Blame<'_> {
                 Recourse::Permanent,
                 Kind::KubernetesForbidden,
                 "Check the admission policy or validation that is named",
+            ),
+            (500.., _) if status.message.contains("failed calling webhook") => (
+                Recourse::Permanent,
+                Kind::KubernetesUnavailable,
+                "Mend or remove the admission webhook that is named, or set its failurePolicy to Ignore for Nodes",
             ),
             (500.., _) => (
                 Recourse::Transient,

@@ -17,10 +17,12 @@ pub struct Right {
     namespace: &'static str,
     /// The file that grants it.
     pub manifest: &'static str,
+    /// What is lost without it, for a right that an older RBAC lacks.
+    pub loss: Option<&'static str>,
 }
 
 const fn core(verb: &'static str, resource: &'static str, manifest: &'static str) -> Right {
-    Right { verb, group: "", resource, namespace: "", manifest }
+    Right { verb, group: "", resource, namespace: "", manifest, loss: None }
 }
 
 const fn on_leases(verb: &'static str, manifest: &'static str) -> Right {
@@ -40,9 +42,17 @@ pub fn rights(settings: &Settings) -> Vec<Right> {
         core("delete", "nodes", BASE),
         on_leases("get", BASE),
         Right { namespace: "default", ..core("create", "events", BASE) },
+        Right {
+            namespace: "default",
+            loss: Some("a Node that flaps can put its page off, and a message that failed can be lost"),
+            ..core("get", "events", BASE)
+        },
+        Right {
+            loss: (!settings.local_volumes).then_some("a claim that is pinned to a deleted Node causes no page"),
+            ..core("list", "persistentvolumes", if settings.local_volumes { LOCAL_VOLUMES } else { BASE })
+        },
         core("list", "pods", EVICT),
         core("delete", "pods", EVICT),
-        core("list", "persistentvolumes", LOCAL_VOLUMES),
         core("get", "persistentvolumeclaims", LOCAL_VOLUMES),
         core("delete", "persistentvolumeclaims", LOCAL_VOLUMES),
     ];
@@ -79,7 +89,7 @@ impl Right {
 
     /// Events are a courtesy, and a dry run only reads.
     pub fn is_needed(&self, dry_run: bool) -> bool {
-        self.resource != "events" && (!dry_run || matches!(self.verb, "get" | "list"))
+        self.resource != "events" && self.loss.is_none() && (!dry_run || matches!(self.verb, "get" | "list"))
     }
 
     pub async fn is_held(&self, api: &Api, deadline: Deadline) -> Result<bool, Failure> {

@@ -48,7 +48,12 @@ pub fn sign_in(user: &mut AuthInfo) -> Result<bool, Failure> {
     let printed = output.ok().filter(|output| output.status.success()).map(|output| output.stdout);
     let credential = printed.and_then(|json| serde_json::from_slice::<ExecCredential>(&json).ok());
     let Status { token, client_certificate_data, client_key_data } = credential
-        .ok_or_else(|| invalid("has an exec plugin that failed", "Run `kubectl get nodes` to see why"))?
+        .ok_or_else(|| {
+            invalid(
+                "has an exec plugin that failed",
+                &format!("Run `{}` to see why", crate::shell::kubectl("get nodes")),
+            )
+        })?
         .status;
     if token.as_ref().is_some_and(|token| !token.expose_secret().bytes().all(|b| b.is_ascii_graphic())) {
         let fix = "Check that the token is on one line, with no line break at its end";

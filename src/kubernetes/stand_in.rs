@@ -101,7 +101,7 @@ pub async fn beat(api: &Api, node: &StandIn, deadline: Deadline) -> Result<(), F
         "metadata": {"name": node.name, "ownerReferences": [owner]},
         "spec": {"holderIdentity": node.name, "leaseDurationSeconds": 40, "renewTime": format!("{:.6}", Timestamp::now())},
     }));
-    let params = PatchParams::apply(super::cluster::COMPONENT);
+    let params = PatchParams::apply(super::events::COMPONENT);
     let call = Call::about(&node.name, "renew the stand-in's Lease", |name| leases().patch(name, &params, &lease));
     Ok(api.call::<IgnoredAny>(&call, deadline).await.map(drop)?)
 }

@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease as FullLease;
 use serde::Deserialize;
 
-use crate::model::{
-    Clues, Distribution, Identity, Labels, Lease, Mismatch, Node, Readiness, Region, Source, Taint, keys,
-};
+use crate::model::{Clues, Distribution, Identity, Labels, Lease, Mismatch, Node, Readiness, Region, Taint, keys};
 use crate::settings::Selector;
 
+use crate::text::excerpt;
+
 const LONGHORN: &str = "driver.longhorn.io";
+const VOLUMES_NAMED: usize = 4;
 
 #[derive(Deserialize)]
 pub struct WireNode {
@@ -46,6 +47,7 @@ struct Metadata {
 struct Spec {
     #[serde(rename = "providerID")]
     provider_id: String,
+    unschedulable: bool,
     taints: Vec<Taint>,
 }
 
@@ -108,7 +110,6 @@ struct NodeInfo {
 pub struct NodeReader {
     pub selector: Selector,
     pub adopt: bool,
-    pub keeps_all_labels: bool,
     pub home: Option<Region>,
 }
 
@@ -130,7 +131,6 @@ impl NodeReader {
             host_names: &host_names,
         };
         let (identity, regions) = Identity::of(&clues, self.adopt, self.home.as_ref());
-        let keeps_labels = self.keeps_all_labels || identity.source() != Some(Source::ProviderId);
         let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let volumes = || status.volumes_attached.iter().map(|volume| &volume.name).chain(&status.volumes_in_use);
         Node {
@@ -150,7 +150,7 @@ impl NodeReader {
                 .get(keys::CSI_NODE_IDS)
                 .is_some_and(|ids| ids.contains(&format!("\"{LONGHORN}\"")))
                 || volumes().any(|volume| driver_of(volume) == LONGHORN),
-            labels: if keeps_labels { Labels::of(labels) } else { Labels::default() },
+            labels: Labels::of(labels),
             ready: match ready.map(|condition| condition.status.as_str()) {
                 Some("True") => Readiness::True,
                 Some("False") => Readiness::False,
@@ -158,7 +158,12 @@ impl NodeReader {
             },
             since: ready.and_then(Condition::since).unwrap_or(metadata.creation_timestamp),
             posted: ready.and_then(|condition| condition.last_heartbeat_time.as_deref()).map(time),
+            is_cordoned: spec.unschedulable,
             volumes_attached: status.volumes_attached.len(),
+            volume_names: match ready.is_some_and(|condition| condition.status == "True") {
+                true => Box::default(),
+                false => status.volumes_attached.iter().take(VOLUMES_NAMED).map(|it| handle_of(&it.name)).collect(),
+            },
             uses_ceph: volumes().any(|volume| driver_of(volume).ends_with(".csi.ceph.com")),
             addresses: internal_ips(&status.addresses),
             ipv6_addresses: internal_ips(&status.addresses),
@@ -186,6 +191,10 @@ fn driver_of(volume: &str) -> &str {
     volume.split_once('^').map_or("", |(driver, _)| driver.trim_start_matches("kubernetes.io/csi/"))
 }
 
+fn handle_of(volume: &str) -> String {
+    excerpt(volume.split_once('^').map_or(volume, |(_, handle)| handle), 80)
+}
+
 /// Every stored Lease has a creation time, so an answer without one is not a Lease.
 #[derive(Deserialize)]
 #[serde(try_from = "FullLease")]
@@ -210,12 +219,8 @@ mod tests {
     fn read(labels: Value, annotations: Value, status: Value) -> Node {
         let metadata = json!({"name": "n", "uid": "u", "resourceVersion": "1", "creationTimestamp": ago(900), "labels": labels, "annotations": annotations});
         let node = json!({"metadata": metadata, "spec": {}, "status": status});
-        let reader = NodeReader {
-            selector: Selector::parse("!other").unwrap(),
-            adopt: true,
-            keeps_all_labels: true,
-            home: Some(region("us-east-1")),
-        };
+        let reader =
+            NodeReader { selector: Selector::parse("!other").unwrap(), adopt: true, home: Some(region("us-east-1")) };
         reader.read(serde_json::from_value(node).unwrap())
     }
 

@@ -81,6 +81,20 @@ struct VolumeSpec {
     node_affinity: Option<VolumeNodeAffinity>,
 }
 
+#[derive(Deserialize)]
+struct WireVolume {
+    metadata: Metadata,
+    spec: VolumeSpec,
+    #[serde(default)]
+    status: VolumeStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct VolumeStatus {
+    phase: String,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ClaimSpec {
@@ -134,16 +148,17 @@ pub async fn volumes(api: &Api, deadline: Deadline) -> Result<Vec<Volume>, Failu
             ("In", [value]) => Some(Pin { value: value.clone(), key: requirement.key }),
             _ => None,
         };
-    let read = |Wire { metadata, spec }: Wire<VolumeSpec>| {
+    let read = |WireVolume { metadata, spec, status }| {
         let terms = spec.node_affinity?.required?.node_selector_terms.into_iter();
         let terms: Box<[Box<[_]>]> = terms
             .map(|term| term.match_expressions.into_iter().chain(term.match_fields).flatten().filter_map(pin).collect())
             .collect();
-        let could_be_pinned = !terms.is_empty() && terms.iter().all(|term| !term.is_empty());
+        let could_be_pinned = terms.iter().all(|term| !term.is_empty()) && !terms.iter().flatten().all(Pin::is_a_place);
+        let has_lost_its_claim = matches!(status.phase.as_str(), "Released" | "Failed");
         let claim = spec.claim_ref?.object();
         // The API server takes any text for a claimRef.
         let could_exist = !claim.uid.is_empty() && is_dns_name(&claim.namespace) && is_dns_name(&claim.name);
-        (could_be_pinned && could_exist).then_some(Volume { name: metadata.name, claim, terms })
+        (could_be_pinned && could_exist && !has_lost_its_claim).then_some(Volume { name: metadata.name, claim, terms })
     };
     api.list(&Listing::of::<PersistentVolume>(None, "list PersistentVolumes"), read, deadline).await
 }

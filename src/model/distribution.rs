@@ -13,6 +13,7 @@ pub enum Distribution {
     K0s,
     Talos,
     MicroK8s,
+    Kops,
 }
 
 impl Distribution {
@@ -23,6 +24,7 @@ impl Distribution {
             (kubelet_version.contains("+k0s"), Self::K0s),
             (os_image.starts_with("Talos"), Self::Talos),
             (labels.contains_key(MICROK8S_SERVER) || labels.contains_key("microk8s.io/cluster"), Self::MicroK8s),
+            (labels.keys().any(|key| key.starts_with("kops.k8s.io/")), Self::Kops),
         ];
         signs.into_iter().find_map(|(shows, distribution)| shows.then_some(distribution)).unwrap_or(Self::Kubeadm)
     }

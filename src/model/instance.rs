@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{Account, Region};
 use crate::failure::Failure;
+use crate::shell::{ShellCommand, aws};
 
 /// `i-` and 8 or 17 hex digits. EC2 reads `*` and `?` as wildcards, so nothing else is sent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -47,11 +48,16 @@ impl Instance {
     }
 
     /// The AWS CLI command that ends it without waiting for its system.
-    pub fn force_termination(&self) -> String {
-        format!(
-            "aws ec2 terminate-instances --region {} --instance-ids {} --force --skip-os-shutdown",
-            self.region, self.id
-        )
+    pub fn force_termination(&self) -> ShellCommand {
+        self.named_in(aws("ec2 terminate-instances")).words("--force --skip-os-shutdown")
+    }
+
+    pub fn description(&self) -> ShellCommand {
+        self.named_in(aws("ec2 describe-instances"))
+    }
+
+    fn named_in(&self, command: ShellCommand) -> ShellCommand {
+        command.words("--region").value(&self.region).words("--instance-ids").value(&self.id)
     }
 }
 
@@ -72,6 +78,7 @@ pub enum Evidence {
 pub struct Termination {
     /// When it was asked for, which can be minutes before the machine was off. EC2 does not always say.
     pub requested: Option<Timestamp>,
+    pub state_reason: Option<String>,
 }
 
 impl Evidence {
@@ -94,6 +101,14 @@ impl Evidence {
         match self {
             Self::Alive(details) => Some(details),
             _ => None,
+        }
+    }
+
+    /// EC2's code for why it was terminated or stopped, such as `Server.SpotInstanceTermination`.
+    pub fn state_reason(&self) -> Option<&str> {
+        match self {
+            Self::Terminated(Termination { state_reason, .. }) => state_reason.as_deref(),
+            _ => self.alive()?.state_reason.as_deref(),
         }
     }
 
@@ -166,6 +181,7 @@ pub struct Details {
     pub state: State,
     /// Means something only while it is stopped.
     pub stop_cause: StopCause,
+    pub state_reason: Option<String>,
     /// Its primary address.
     pub address: Option<Ipv4Addr>,
     pub ipv6_addresses: Vec<Ipv6Addr>,

@@ -1,6 +1,8 @@
 //! Names that we store on Nodes or read from them. Later releases must keep reading these.
 
 pub const SKIP: &str = "ec2-node-reaper/skip";
+/// For an EC2 tag. An instance that shows its tags in its metadata cannot launch with a `/` in one.
+pub const SKIP_TAG: &str = "ec2-node-reaper:skip";
 pub const MISMATCH: &str = "ec2-node-reaper/mismatch";
 pub const INSTANCE: &str = "ec2-node-reaper/instance";
 pub const SYSTEM_UUID: &str = "ec2-node-reaper/system-uuid";
@@ -18,6 +20,8 @@ pub const METRICS_NAMESPACE: &str = "Ec2NodeReaper";
 /// Annotations of our Events.
 pub const TRIGGER: &str = "ec2-node-reaper/trigger";
 pub const FUNCTION: &str = "ec2-node-reaper/function";
+pub const OPERATOR: &str = "ec2-node-reaper/operator";
+pub const OUTAGE: &str = "ec2-node-reaper/outage";
 /// Tags of a drill's instance, and annotations of its Node. The first is also that Node's label.
 pub const DRILL: &str = "ec2-node-reaper/drill";
 pub const DRILL_FUNCTION: &str = "ec2-node-reaper/drill-function";

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Details, Distribution, Fingerprint, Identity, Instance, InstanceId, Labels, Lease, Pin, Region, keys};
+use crate::text::count;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -29,7 +30,6 @@ pub struct Node {
     pub control_plane: bool,
     pub distribution: Distribution,
     pub has_longhorn: bool,
-    /// Read only for local volumes, and for a Node whose providerID does not name its instance.
     pub labels: Labels,
     pub ready: Readiness,
     /// The Ready condition's last transition; with no such condition, the creation.
@@ -37,7 +37,10 @@ pub struct Node {
     /// The Ready condition's `lastHeartbeatTime`.
     pub posted: Option<Timestamp>,
     pub taints: Vec<Taint>,
+    pub is_cordoned: bool,
     pub volumes_attached: usize,
+    /// The first few of those, and none while it is Ready.
+    pub volume_names: Box<[String]>,
     pub uses_ceph: bool,
     /// Its InternalIPs.
     pub addresses: Vec<Ipv4Addr>,
@@ -158,6 +161,21 @@ impl Node {
     /// An out-of-service taint that evicts, ours or someone else's.
     pub fn release_taint(&self) -> Option<&Taint> {
         self.taints.iter().find(|taint| taint.key == keys::OUT_OF_SERVICE && taint.effect == Taint::EVICTS)
+    }
+
+    /// Someone has taken it out of use, and no volume is left on it.
+    pub fn is_in_maintenance(&self) -> bool {
+        self.is_cordoned && self.volumes_attached == 0
+    }
+
+    /// `2 volumes (vol-1, vol-2)`.
+    pub fn volumes_in_words(&self) -> String {
+        let number = count(self.volumes_attached, "volume");
+        match self.volume_names.len() {
+            0 => number,
+            named if named < self.volumes_attached => format!("{number} ({}, ...)", self.volume_names.join(", ")),
+            _ => format!("{number} ({})", self.volume_names.join(", ")),
+        }
     }
 
     /// Kubernetes has answered its not being Ready with a taint that the scheduler heeds.

@@ -44,7 +44,7 @@ impl Weight for Node {
         let names = [&self.name, &self.uid, &self.resource_version, &self.system_uuid];
         // Each address is looked up in each region.
         let look_ups = self.addresses.len().saturating_sub(1) * 512 + self.regions.len().saturating_sub(2) * 512;
-        texts(names.into_iter().chain(&self.finalizers).chain(taints))
+        texts(names.into_iter().chain(&self.finalizers).chain(&self.volume_names).chain(taints))
             + self.labels.fingerprints().len() * size_of::<Fingerprint>()
             + self.ipv6_addresses.len() * 16
             + look_ups

@@ -36,6 +36,11 @@ pub struct Pin {
 
 impl Pin {
     pub const NAME: &str = "metadata.name";
+
+    /// A zone's label never ties a volume to a Node, even in a zone with one Node.
+    pub fn is_a_place(&self) -> bool {
+        ["zone", "region", "rack"].iter().any(|place| self.key.ends_with(place))
+    }
 }
 
 /// A bound PersistentVolume with a node affinity.

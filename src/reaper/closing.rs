@@ -11,7 +11,7 @@ use crate::decide::{
 };
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Object};
-use crate::report::{Case, follow_ups, is_overdue, is_stranded};
+use crate::report::{Case, follow_ups, is_overdue, outage};
 use crate::text::count;
 
 pub fn close(task: Task, known: &Known, ledger: &mut Ledger, policy: &Policy, now: Timestamp) -> Case {
@@ -72,7 +72,6 @@ pub fn close(task: Task, known: &Known, ledger: &mut Ledger, policy: &Policy, no
         prospects: Prospects { gap: verdict.gap.or(prospects.gap), ..prospects },
         is_overdue,
         is_stranded: false,
-        is_newly_stranded: false,
         is_ordered: brief.order.is_some(),
         refusal: verdict.refusal,
         failure: verdict.failure.filter(|_| deletion.is_none()).or(claim_failure),
@@ -82,7 +81,8 @@ pub fn close(task: Task, known: &Known, ledger: &mut Ledger, policy: &Policy, no
         unfinished: task.cut_short && (named || !node.is_ready() || node.has_our_taint()),
         node,
     };
-    Case { is_stranded: is_stranded(&case, is_overdue, now), ..case }
+    // By the Node's own times. A sweep then reads what earlier runs have seen.
+    Case { is_stranded: outage(None, &case, policy, now).is_some_and(|outage| outage.stranded.is_some()), ..case }
 }
 
 fn pods_in<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Object> {

@@ -37,7 +37,7 @@ pub struct Ledger<'a> {
     applied: BTreeMap<String, Applied>,
     /// Sent, with no answer, and when we gave up on one.
     in_doubt: BTreeMap<String, Entries>,
-    /// Deleted pods that no Event names yet. A Node's share one.
+    /// Deleted pods that no Event names yet. One Event names all those of a Node.
     untold: BTreeMap<String, Entries>,
     notices: UnboundedSender<Notice>,
     on_applied: ChangeHook<'a>,

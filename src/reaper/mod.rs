@@ -5,6 +5,7 @@ mod closing;
 mod crowd;
 mod driver;
 mod fetch;
+mod journal;
 mod landing;
 mod ledger;
 mod memory;
@@ -17,6 +18,6 @@ mod unjoined;
 
 #[cfg(test)]
 pub use closing::closed;
-pub use ports::{Cloud, Cluster, Freshness, Search, Written};
-pub use request::{Request, Scope};
+pub use ports::{Cloud, Cluster, Freshness, Layout, Search, Written};
+pub use request::{AlarmHook, Request, Scope};
 pub use run::Reaper;

@@ -6,14 +6,18 @@ use std::net::{IpAddr, Ipv4Addr};
 use crate::decide::{IfAllowed, Warrant};
 use crate::failure::Failure;
 use crate::model::{
-    Claim, Details, Evidence, Instance, InstanceId, Interface, Lease, Node, Object, Pod, Region, Subnet, Tag, Volume,
+    Claim, Details, Evidence, Instance, InstanceId, Interface, Lease, Node, Object, Outage, Pod, Region, Subnet, Tag,
+    Topic, Volume,
 };
 use crate::net::Deadline;
-use crate::report::Notice;
+use crate::report::{Notice, Notification};
 
 pub trait Cluster {
     /// Called at the start of each run.
     fn begin_run(&self) {}
+
+    /// Its address, once it has answered.
+    fn server(&self) -> Option<String>;
 
     /// How many calls it should be sent at once. That shrinks while it sheds load.
     fn capacity(&self) -> usize;
@@ -38,6 +42,9 @@ pub trait Cluster {
 
     /// Leaves a Kubernetes Event. `false` if one with its identity is already there.
     async fn record(&self, notice: &Notice, trigger: &str, deadline: Deadline) -> Result<bool, Failure>;
+
+    /// What the Event with that identity holds of an outage. The outer `None` is that there is no such Event.
+    async fn recorded(&self, identity: &str, deadline: Deadline) -> Result<Option<Option<Outage>>, Failure>;
 
     /// Fails if we lack a right that the loop needs.
     async fn check_rights(&self, deadline: Deadline) -> Result<(), Failure>;
@@ -64,6 +71,14 @@ pub enum Written {
     /// Sent, with no readable answer. It may or may not have been applied.
     Interrupted(Failure),
     Refused(Failure),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// One text for every subscriber.
+    Plain,
+    /// Text for e-mail, and Amazon Q's JSON for the others.
+    ByProtocol,
 }
 
 pub struct Search<'a> {
@@ -95,6 +110,14 @@ pub trait Cloud {
         addresses: &[Ipv4Addr],
         deadline: Deadline,
     ) -> Result<Vec<Details>, Failure>;
+
+    async fn publish(
+        &self,
+        topic: &Topic,
+        message: &Notification,
+        layout: Layout,
+        deadline: Deadline,
+    ) -> Result<(), Failure>;
 
     async fn subnets(&self, region: &Region, vpcs: &[String], deadline: Deadline) -> IfAllowed<Vec<Subnet>>;
 

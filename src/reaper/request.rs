@@ -44,6 +44,9 @@ impl Scope {
 pub(super) type ChangeHook<'a> = &'a dyn Fn(&Node, &Change);
 pub(super) type WaitHook<'a> = &'a dyn Fn(&Node, Option<&Evidence>);
 
+/// Emits the metric that pages, with the number of Nodes.
+pub type AlarmHook<'a> = &'a dyn Fn(usize);
+
 pub struct Request<'a> {
     pub scope: Scope,
     pub max_wait: SignedDuration,
@@ -52,12 +55,22 @@ pub struct Request<'a> {
     pub on_applied: ChangeHook<'a>,
     /// Called at each poll of a Node, with EC2's last word on it.
     pub on_waiting: WaitHook<'a>,
+    /// `None` where no metric reaches CloudWatch.
+    pub alarm: Option<AlarmHook<'a>>,
 }
 
 impl Request<'_> {
     /// The function's.
     pub fn standing(scope: Scope, max_wait: SignedDuration, deadline: Deadline) -> Self {
-        Self { scope, max_wait, deadline, consent: Consent::Standing, on_applied: &|_, _| (), on_waiting: &|_, _| () }
+        Self {
+            scope,
+            max_wait,
+            deadline,
+            consent: Consent::Standing,
+            on_applied: &|_, _| (),
+            on_waiting: &|_, _| (),
+            alarm: None,
+        }
     }
 
     /// Looks once, and writes nothing.

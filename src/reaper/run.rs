@@ -1,7 +1,6 @@
 //! The course of one run: list the Nodes, brief those in scope, drive them to rest, and close the books.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::{Either, select};
@@ -16,6 +15,7 @@ use super::driver::{Driver, Flow};
 use super::fetch::Sources;
 use super::ledger::Ledger;
 use super::memory::Memory;
+use super::pager::Channels;
 use super::ports::{Cloud, Cluster};
 use super::request::{Request, Scope};
 use super::task::Task;
@@ -24,7 +24,7 @@ use crate::decide::{Brief, Consent, Dossier, Interest, Known, objection_to};
 use crate::failure::Failure;
 use crate::model::{InstanceId, Node, Stamp};
 use crate::net::Deadline;
-use crate::report::{Case, Notice, Outcome};
+use crate::report::{Case, Notice, Outcome, Sender};
 use crate::settings::Settings;
 use crate::text::count;
 
@@ -33,18 +33,21 @@ const STOP_MARGIN: Duration = Duration::from_secs(3);
 /// How long a finished run still waits for its Kubernetes Events to be written.
 const EVENT_DRAIN: Duration = Duration::from_secs(10);
 const EVENTS_AT_ONCE: usize = 16;
+const CROWDED: &str = "Many Nodes are down at once, so this event does not wait. The sweep takes over.";
 
 pub struct Reaper<K, E> {
     pub cluster: K,
     pub cloud: E,
     pub settings: Settings,
+    /// Its name, if we are the function.
+    pub function: Option<String>,
     clock: Box<dyn Fn() -> Timestamp>,
     memory: RefCell<Memory>,
 }
 
 impl<K: Cluster, E: Cloud> Reaper<K, E> {
     pub fn new(cluster: K, cloud: E, settings: Settings, clock: impl Fn() -> Timestamp + 'static) -> Self {
-        Self { cluster, cloud, settings, clock: Box::new(clock), memory: RefCell::default() }
+        Self { cluster, cloud, settings, function: None, clock: Box::new(clock), memory: RefCell::default() }
     }
 
     pub async fn run(&self, request: Request<'_>) -> Outcome {
@@ -62,7 +65,7 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
             let mut outcome = Outcome::begun(trigger, self.now());
             let worked = self.work(&request, notices, &mut outcome).await;
             outcome.failures.extend(worked.err());
-            Outcome { finished: self.now(), ..outcome }
+            Outcome { finished: self.now(), cluster: self.cluster.server(), ..outcome }
         };
         match select(Box::pin(run), Box::pin(recorder)).await {
             Either::Left((outcome, recorder)) => {
@@ -90,87 +93,122 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         notices: UnboundedSender<Notice>,
         outcome: &mut Outcome,
     ) -> Result<(), Failure> {
-        let hinted = request.scope.hinted();
-        if let Some(ids) = hinted.as_ref().filter(|ids| !ids.is_empty()) {
-            let instances = Vec::from_iter(ids.iter().map(InstanceId::as_str)).join(",");
-            tracing::info!(instances, "{}", Notice::EVENT_ARRIVED);
-        }
-        if hinted.as_ref().is_some_and(|ids| ids.is_empty() || self.memory.borrow().rules_out(ids)) {
+        if !self.may_concern_us(request) {
             outcome.cases = Some(Vec::new());
             return Ok(());
         }
+        let Self { cluster, cloud, clock, .. } = self;
         let (deadline, stop) = (request.deadline, request.deadline.with_margin(STOP_MARGIN));
-        let time_left = stop.with_margin(Duration::from_secs(1)).remaining();
-        let wait = request.max_wait.min(time_left.try_into().unwrap_or(request.max_wait));
-        let Self { cluster, cloud, settings, .. } = self;
-        let sources = Sources { cluster, cloud, clock: &*self.clock, stop, deadline };
+        let sources = Sources { cluster, cloud, clock: &**clock, stop, deadline };
 
         let (nodes, when) = sources.timed(cluster.list_nodes(stop)).await.split();
-        let (mut known, roster_life) = (Known::new(when.with(nodes?), cloud.home()), Memory::roster_life());
-        self.memory.borrow_mut().renew_the_look();
-        let tasks = self.open_tasks(request, hinted, &mut known);
-        // A sweep may do all the work, and the drill must still learn that the event came.
+        let mut known = Known::new(when.with(nodes?), cloud.home());
+        let tasks = self.open_tasks(request, &mut known);
+        self.tell_drills(&tasks, &known, &notices);
+        let known = self.drive_to_rest(request, &sources, known, tasks, notices, outcome).await;
+        self.page(request, outcome).await;
+        if request.scope == Scope::Sweep {
+            self.review_the_cluster(request, &known, outcome);
+            self.look_for_unjoined(request, &known, stop, outcome).await;
+            self.check_rights(request, stop).await?;
+        }
+        Ok(())
+    }
+
+    /// An event about another cluster's instance needs no call.
+    fn may_concern_us(&self, request: &Request) -> bool {
+        let Some(ids) = request.scope.hinted() else { return true };
+        if ids.is_empty() {
+            return false;
+        }
+        let instances = Vec::from_iter(ids.iter().map(InstanceId::as_str)).join(",");
+        tracing::info!(instances, "{}", Notice::EVENT_ARRIVED);
+        !self.memory.borrow().rules_out(&ids)
+    }
+
+    /// A sweep may do all the work, and the drill must still learn that the event came.
+    fn tell_drills(&self, tasks: &[Task], known: &Known, notices: &UnboundedSender<Notice>) {
         let is_drilled =
             |task: &&Task| task.brief.interest == Interest::Awaited && task.name.starts_with(Stamp::PREFIX);
-        for task in tasks.iter().filter(is_drilled).filter(|_| !settings.dry_run) {
+        for task in tasks.iter().filter(is_drilled).filter(|_| !self.settings.dry_run) {
             let _ = notices.send(Notice::event_arrived(&known.dossier(&task.name).node.fact, self.now()));
         }
-        let policy = settings.policy();
+    }
+
+    /// Leaves a case for each task in `outcome`, and returns all that was learnt.
+    async fn drive_to_rest(
+        &self,
+        request: &Request<'_>,
+        sources: &Sources<'_, K, E>,
+        known: Known,
+        tasks: Vec<Task>,
+        notices: UnboundedSender<Notice>,
+        outcome: &mut Outcome,
+    ) -> Known {
+        let (policy, roster_life) = (self.settings.policy(), Memory::roster_life());
+        let time_left = sources.stop.with_margin(Duration::from_secs(1)).remaining();
+        let waits_until = (outcome.started + request.max_wait).min(self.now() + time_left);
+        let is_an_event = matches!(request.scope, Scope::Event(_));
         let mut driver = Driver {
-            sources: &sources,
+            sources,
             policy: &policy,
-            crowd: if matches!(request.scope, Scope::Event(_)) {
-                Crowd::around(&tasks, &known)
-            } else {
-                Crowd::default()
-            },
+            crowd: if is_an_event { Crowd::around(&tasks, &known) } else { Crowd::default() },
             known,
             tasks,
-            agenda: Agenda::new(outcome.started + wait, settings.evict),
+            agenda: Agenda::new(waits_until, policy.evict),
             ledger: Ledger::new(notices, request.on_applied),
             flow: Flow::default(),
             on_waiting: request.on_waiting,
         };
         driver.drive().await;
         // Adoption comes last, and what it shows of the cluster can settle another Node's doubt.
-        if driver.known.dossiers().any(Dossier::was_adopted) && !stop.has_passed() {
+        if driver.known.dossiers().any(Dossier::was_adopted) && !sources.stop.has_passed() {
             driver.drive().await;
         }
 
         let Driver { known, tasks, mut ledger, crowd, .. } = driver;
-        let cases = outcome
-            .cases
-            .insert(tasks.into_iter().map(|task| close(task, &known, &mut ledger, &policy, self.now())).collect());
-        self.memory.borrow_mut().keep(&known, cases, roster_life, self.now());
-        if crowd.gathered {
-            outcome
-                .notes
-                .push("Many Nodes are down at once, so this event does not wait. The sweep takes over.".into());
-        }
+        let cases = Vec::from_iter(tasks.into_iter().map(|task| close(task, &known, &mut ledger, &policy, self.now())));
+        self.memory.borrow_mut().keep(&known, &cases, roster_life, self.now());
+        outcome.notes.extend(crowd.gathered.then(|| CROWDED.into()));
         outcome.failures.extend(cases.iter().filter_map(|case| case.eviction_failure.clone()));
-        if request.scope == Scope::Sweep {
-            outcome.objection =
-                request.consent.is_preview().then(|| objection_to(&known, &policy, self.now())).flatten();
-            let may_go_on = self.memory.borrow_mut().note_look(cases);
-            outcome.notes.extend((may_go_on && request.is_unattended()).then(|| excuse_the_look(cases)).flatten());
+        outcome.cases = Some(cases);
+        known
+    }
+
+    async fn page(&self, request: &Request<'_>, outcome: &mut Outcome) {
+        let Self { cluster, cloud, settings, .. } = self;
+        let is_live = request.is_unattended() && !settings.dry_run;
+        let channels = Channels { cluster, cloud, settings, alarm: request.alarm, is_live, deadline: request.deadline };
+        let (mut pager, now) = (std::mem::take(&mut self.memory.borrow_mut().pager), self.now());
+        if matches!(request.scope, Scope::Sweep | Scope::Node(_)) {
+            pager.follow_outages(&channels, outcome, now).await;
         }
-        if request.is_unattended() && !settings.dry_run {
-            let mut pager = std::mem::take(&mut self.memory.borrow_mut().pager);
-            let (trigger, deadline) = ((&request.scope).into(), deadline.min(Deadline::after(EVENT_DRAIN)));
-            let failure = pager.page(cluster, cases, trigger, self.now(), deadline).await;
-            self.memory.borrow_mut().pager = pager;
-            outcome
-                .notes
-                .extend(failure.map(|failure| format!("No Event or notification names a stranded Node. {failure}")));
+        if is_live && request.scope == Scope::Sweep {
+            pager.page_stranded(&channels, outcome, &self.sender(), now).await;
         }
-        if request.scope == Scope::Sweep {
-            self.look_for_unjoined(request, &known, stop, outcome).await;
+        if is_live {
+            pager.page_leftovers(&channels, outcome, &self.sender(), now).await;
         }
-        // A lost right should show on a quiet day.
-        if request.scope == Scope::Sweep && request.is_unattended() && !stop.has_passed() {
-            if !self.memory.borrow().has_checked_rights {
-                cluster.check_rights(stop).await?;
-            }
+        self.memory.borrow_mut().pager = pager;
+    }
+
+    pub fn sender(&self) -> Sender {
+        Sender { stack: self.function.clone(), cluster: self.cluster.server().unwrap_or_default() }
+    }
+
+    /// What only a look at every Node can tell.
+    fn review_the_cluster(&self, request: &Request, known: &Known, outcome: &mut Outcome) {
+        let objection = || objection_to(known, &self.settings.policy(), self.now());
+        outcome.objection = request.consent.is_preview().then(objection).flatten();
+        let cases = outcome.cases.as_deref_mut().unwrap_or_default();
+        let may_go_on = self.memory.borrow_mut().note_look(cases);
+        outcome.notes.extend((may_go_on && request.is_unattended()).then(|| excuse_the_look(cases)).flatten());
+    }
+
+    /// A lost right should show on a quiet day.
+    async fn check_rights(&self, request: &Request<'_>, stop: Deadline) -> Result<(), Failure> {
+        if request.is_unattended() && !stop.has_passed() && !self.memory.borrow().has_checked_rights {
+            self.cluster.check_rights(stop).await?;
             self.memory.borrow_mut().has_checked_rights = true;
         }
         Ok(())
@@ -191,8 +229,9 @@ impl<K: Cluster, E: Cloud> Reaper<K, E> {
         outcome.unjoined = self.memory.borrow().unjoined.as_ref().map(|found| found.unjoined(self.now()));
     }
 
-    fn open_tasks(&self, request: &Request, hinted: Option<BTreeSet<InstanceId>>, known: &mut Known) -> Vec<Task> {
-        let memory = self.memory.borrow();
+    fn open_tasks(&self, request: &Request, known: &mut Known) -> Vec<Task> {
+        self.memory.borrow_mut().renew_the_look();
+        let (memory, hinted) = (self.memory.borrow(), request.scope.hinted());
         let consent = if self.settings.dry_run { &Consent::Preview } else { &request.consent };
         let is_hinted =
             |node: &Node| hinted.iter().zip(node.identity.instance()).any(|(ids, named)| ids.contains(&named.id));

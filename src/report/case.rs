@@ -14,6 +14,8 @@ const FUTURE: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Outcome {
     pub trigger: &'static str,
+    /// The API server that was read.
+    pub cluster: Option<String>,
     pub started: Timestamp,
     pub finished: Timestamp,
     /// The Nodes in the run's scope; `None` if they could not be listed.
@@ -25,12 +27,17 @@ pub struct Outcome {
     pub unjoined: Option<Vec<Details>>,
     /// For a preview of a sweep: why an operator may not carry it out.
     pub objection: Option<Failure>,
+    /// A Node's outage could not be read, so it may be stranded although its own times do not show that.
+    pub may_miss_stranded: bool,
+    /// How many Nodes the run has raised the alarm for.
+    pub newly_stranded: usize,
 }
 
 impl Outcome {
     pub fn begun(trigger: &'static str, started: Timestamp) -> Self {
         Self {
             trigger,
+            cluster: None,
             started,
             finished: started,
             cases: None,
@@ -38,12 +45,14 @@ impl Outcome {
             notes: vec![],
             unjoined: None,
             objection: None,
+            may_miss_stranded: false,
+            newly_stranded: 0,
         }
     }
 
     /// Takes in a later run of the same command. What was done to a Node in both adds up.
     pub fn absorb(&mut self, later: Self) {
-        self.finished = later.finished;
+        (self.finished, self.cluster) = (later.finished, later.cluster);
         self.failures.extend(later.failures);
         for mut case in later.cases.into_iter().flatten() {
             let cases = self.cases.get_or_insert_default();
@@ -83,8 +92,6 @@ pub struct Case {
     pub prospects: Prospects,
     pub is_overdue: bool,
     pub is_stranded: bool,
-    /// This run was the first to say that it is stranded.
-    pub is_newly_stranded: bool,
     /// An operator's order brought it into the run.
     pub is_ordered: bool,
     pub failure: Option<Failure>,
@@ -115,6 +122,17 @@ impl Case {
         }
     }
 
+    /// It is down with a volume, and only a person or its own return can change that.
+    pub fn keeps_a_volume(&self) -> bool {
+        let Node { in_scope, volumes_attached, .. } = *self.node;
+        let is_on_its_way = self.gone || self.planned.is_some() || self.reason.due().is_some();
+        in_scope
+            && volumes_attached > 0
+            && !self.node.is_ready()
+            && self.node.release_taint().is_none()
+            && !is_on_its_way
+    }
+
     /// Its delete was applied, or may have been.
     pub fn may_be_deleted(&self) -> bool {
         self.did(&Change::Delete).is_some() || self.unconfirmed == Some(Change::Delete)
@@ -130,11 +148,9 @@ impl Case {
         let id = &instance.id;
         Some(match (self.planned.as_ref()?, self.risk) {
             (Change::Stop(_), _) => {
-                let group = self
-                    .live()?
-                    .group
-                    .as_ref()
-                    .map(|group| format!(" Its Auto Scaling group, {group}, will replace it."));
+                let group = self.live()?.group.as_ref().map(|group| {
+                    format!(" Its Auto Scaling group, {group}, will then terminate it, root disk included.")
+                });
                 let server = self.node.control_plane.then(|| {
                     format!(" {name} is a control-plane Node: unless most of the other servers are healthy, stopping it takes the cluster down.")
                 });

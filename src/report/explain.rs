@@ -25,7 +25,7 @@ pub fn explain(reason: &Reason, node: &Node) -> String {
             "The instance that it names is gone, but {holder} {clue} and may be the machine behind it."
         ),
         Reason::Mismatch(Proof::Address(sign)) => {
-            format!("EC2 does not list its instance, but its address {sign}, so its machine may be alive elsewhere.")
+            format!("EC2 lists no live instance by its id, but its address {sign}, so its machine may be alive elsewhere.")
         }
         Reason::ClaimsPending { .. } => "Its instance is gone, but the claims on its local volumes could not be dealt with.".into(),
         Reason::Ordered => "An operator asked for it.".into(),

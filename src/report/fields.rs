@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::aim::Aim;
 use super::case::{Case, Outcome};
 use super::detail::detail;
 use super::follow_up::FollowUp;
@@ -36,10 +35,12 @@ pub struct Report {
     pub counts: BTreeMap<&'static str, usize>,
     pub released: usize,
     pub deleted: usize,
-    /// Dead Nodes that are still there long past their grace.
-    pub overdue: usize,
-    /// Nodes that have been down for long, that we keep, and that nobody has released.
-    pub stranded: usize,
+    /// Dead Nodes that are still there long past their grace. `null` if a run that failed found none.
+    pub overdue: Option<usize>,
+    /// Nodes whose workloads wait for a person. `null` as for `overdue`.
+    pub stranded: Option<usize>,
+    #[serde(skip)]
+    pub newly_stranded: usize,
     pub unmanaged_not_ready: usize,
     /// Instances with the cluster's tag that are behind no Node. `null` unless a sweep has heard from EC2.
     pub unjoined: Option<usize>,
@@ -105,7 +106,7 @@ pub struct NodeReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub way_out: Option<WayOut>,
     #[serde(skip)]
-    pub is_newly_stranded: bool,
+    pub keeps_a_volume: bool,
     pub gone: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
@@ -133,9 +134,12 @@ impl Report {
             && !cases.iter().any(|case| case.node.in_scope);
         let follow_ups = open_follow_ups(cases);
         let unfinished = tally(&|case| case.unfinished);
+        let errors = errors(outcome, cases, unfinished);
+        let is_whole = errors.is_empty() && !outcome.may_miss_stranded;
+        let unless_in_doubt = |found: usize| (found > 0 || is_whole).then_some(found);
         Self {
             version: env!("CARGO_PKG_VERSION"),
-            cluster: None,
+            cluster: outcome.cluster.clone(),
             trigger: outcome.trigger,
             unjoined: outcome.unjoined.as_ref().map(Vec::len),
             unjoined_instances: outcome.unjoined.iter().flatten().map(Unjoined::new).collect(),
@@ -145,32 +149,19 @@ impl Report {
             counts,
             released: tally(&|case| case.did(&Change::Release).is_some()),
             deleted: tally(&|case| case.did(&Change::Delete).is_some()),
-            overdue: nodes.iter().filter(|node| node.overdue).count(),
-            stranded: nodes.iter().filter(|node| node.stranded).count(),
+            overdue: unless_in_doubt(tally(&|case| case.is_overdue)),
+            stranded: unless_in_doubt(tally(&|case| case.is_stranded)),
+            newly_stranded: outcome.newly_stranded,
             unmanaged_not_ready: tally(&|case| case.reason == Reason::Unmanaged && !case.node.is_ready()),
             unfinished,
             notes: outcome.notes.iter().cloned().chain(selects_nothing.then(|| NO_NODE_SELECTED.into())).collect(),
-            errors: errors(outcome, cases, unfinished),
+            errors,
             follow_up_count: follow_ups.len(),
             follow_ups,
             nodes_omitted: 0,
             nodes,
             saw_nodes: outcome.cases.is_some(),
         }
-    }
-
-    /// Names the cluster, and aims each command at it.
-    pub fn aimed(mut self, aim: &Aim, cluster: Option<String>) -> Self {
-        let follow_ups = self.follow_ups.iter_mut().map(|task| &mut task.command);
-        let ways_out = self.nodes.iter_mut().flat_map(|node| &mut node.way_out).map(|way| &mut way.command);
-        follow_ups.chain(ways_out).for_each(|command| *command = aim.command(command));
-        let errors = self.errors.iter_mut().map(|error| &mut error.message);
-        let nodes = self
-            .nodes
-            .iter_mut()
-            .flat_map(|node| [Some(&mut node.detail), node.error.as_mut().map(|error| &mut error.message)]);
-        nodes.flatten().chain(errors).chain(&mut self.notes).for_each(|text| *text = aim.text(text));
-        Self { cluster, ..self }
     }
 
     pub fn count(&self, reason: &str) -> usize {
@@ -199,7 +190,7 @@ impl Report {
 }
 
 /// Dead Nodes can share a claim. It is named once, and not at all if the last of them took it along.
-fn open_follow_ups(cases: &[Case]) -> Vec<FollowUp> {
+pub fn open_follow_ups(cases: &[Case]) -> Vec<FollowUp> {
     let claims = cases.iter().flat_map(|case| &case.claims);
     let mut dealt_with: BTreeSet<_> =
         claims.filter(|(_, fate)| *fate == ClaimFate::Deleted).map(|(claim, _)| claim).collect();
@@ -248,16 +239,17 @@ impl NodeReport {
             overdue: case.is_overdue,
             stranded: case.is_stranded,
             way_out: case.is_stranded.then(|| way_out(case, now)),
-            is_newly_stranded: case.is_newly_stranded,
+            keeps_a_volume: case.keeps_a_volume(),
             gone: case.gone,
             error: case.failure.clone(),
         }
     }
 
-    /// What a reader needs first: failures, then changes, then the rest.
+    /// What a reader needs first: failures, then workloads that wait, then changes, then the rest.
     fn rank(&self) -> impl Ord + '_ {
         let untouched = self.actions.is_empty() && self.unconfirmed.is_none() && self.planned.is_none();
-        (self.error.is_none(), untouched, !self.stranded, self.verdict, self.ready == Readiness::True, &self.name)
+        let is_waiting = self.stranded || self.keeps_a_volume;
+        (self.error.is_none(), !is_waiting, untouched, self.verdict, self.ready == Readiness::True, &self.name)
     }
 }
 

@@ -4,15 +4,19 @@ use serde::Serialize;
 
 use crate::decide::{ClaimFate, Claims, Terms};
 use crate::model::{Change, Distribution, Node, Object};
-use crate::text::quoted;
+use crate::shell::{ShellCommand, kubectl, verbatim};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FollowUp {
     pub node: String,
     pub what: String,
+    /// As text, since a run may hold 30,000.
     pub command: String,
     #[serde(skip)]
     pub claim: Option<Object>,
+    /// So it is a page, and not only a ticket.
+    #[serde(skip)]
+    pub holds_a_workload: bool,
 }
 
 impl std::fmt::Display for FollowUp {
@@ -26,7 +30,14 @@ pub fn left_by(warrant: &Terms) -> Vec<FollowUp> {
 }
 
 pub fn follow_ups(node: &Node, claims: &Claims) -> Vec<FollowUp> {
-    let follow_up = |what: String, command: String| FollowUp { node: node.name.clone(), what, command, claim: None };
+    let ticket = |what: &str, command: ShellCommand| FollowUp {
+        node: node.name.clone(),
+        what: what.into(),
+        command: command.to_string(),
+        claim: None,
+        holds_a_workload: false,
+    };
+    let page = |what: &str, command| FollowUp { holds_a_workload: true, ..ticket(what, command) };
     let left = |(claim @ Object { namespace, name, .. }, fate): &(Object, ClaimFate)| {
         let fate = match fate {
             ClaimFate::Due(_) | ClaimFate::Deleted | ClaimFate::Ephemeral => return None,
@@ -34,53 +45,56 @@ pub fn follow_ups(node: &Node, claims: &Claims) -> Vec<FollowUp> {
             ClaimFate::Failed(_) => "stays because it could not be read or deleted. If its data can go".into(),
             ClaimFate::Unconfirmed => "its delete got no answer. If it is still bound to the dead Node's volume".into(),
         };
-        let what = format!("The claim {namespace}/{name} is pinned to this Node, and {fate}");
-        Some(FollowUp {
-            claim: Some(claim.clone()),
-            ..follow_up(what, format!("kubectl -n {namespace} delete pvc {name}"))
-        })
+        let what = format!("The claim {claim} is pinned to this Node, and {fate}");
+        let delete = kubectl("-n").value(namespace).words("delete pvc").value(name);
+        Some(FollowUp { claim: Some(claim.clone()), ..page(&what, delete) })
     };
     let mut all = match claims {
         Ok(claims) => claims.iter().filter_map(left).collect(),
-        Err(_) => vec![follow_up(
-            "Its local volumes could not be read, so claims may still be pinned to it. To find their pods".into(),
-            "kubectl get pods -A --field-selector status.phase=Pending".into(),
+        Err(_) => vec![page(
+            "Its local volumes could not be read, so claims may still be pinned to it. To find their pods",
+            kubectl("get pods -A --field-selector status.phase=Pending"),
         )],
     };
-    all.extend(membership(node).filter(|_| node.control_plane).map(|(what, command)| follow_up(what.into(), command)));
+    if node.volumes_attached > 0 && node.release_taint().is_some() {
+        let what = format!(
+            "Its hold ended with {} still attached, which no other Node can use yet. Delete by force any pod that is left on it, and check that the attachment goes",
+            node.volumes_in_words()
+        );
+        all.push(page(&what, kubectl("get volumeattachments")));
+    }
+    all.extend(membership(node).filter(|_| node.control_plane).map(|(what, command)| ticket(what, command)));
     if node.has_longhorn {
-        let object = format!("nodes.longhorn.io {}", quoted(&node.name));
-        let unschedule = quoted(r#"{"spec":{"allowScheduling":false}}"#);
-        all.push(follow_up(
-            "Longhorn keeps a Node object of its own. Once its replicas there have been rebuilt elsewhere or deleted".into(),
-            format!("kubectl -n longhorn-system patch {object} --type merge -p {unschedule} && kubectl -n longhorn-system delete {object}"),
+        all.push(ticket(
+            "Longhorn keeps a Node object of its own. Once its replicas there have been rebuilt elsewhere or deleted, set its allowScheduling to false and delete it. To find its namespace",
+            kubectl("get nodes.longhorn.io -A --field-selector").joined("metadata.name=", &node.name),
         ));
     }
     all
 }
 
-/// What a dead server leaves in its cluster's store. k3s and RKE2 remove the member with the Node.
-fn membership(node: &Node) -> Option<(&'static str, String)> {
-    let ipv6 = node.ipv6_addresses.first().map(ToString::to_string);
-    let address = node.addresses.first().map(ToString::to_string).or(ipv6).unwrap_or_else(|| quoted(&node.name));
+/// What a dead server leaves in its cluster's store.
+fn membership(node: &Node) -> Option<(&'static str, ShellCommand)> {
+    let address = node.all_addresses().next().map_or_else(|| node.name.clone(), |address| address.to_string());
     Some(match node.distribution {
-        Distribution::K3s | Distribution::Rke2 => return None,
+        // k3s and RKE2 remove the member with the Node. On kOps its replacement takes it over.
+        Distribution::K3s | Distribution::Rke2 | Distribution::Kops => return None,
         Distribution::Kubeadm => (
             "This was a control-plane Node, and on kubeadm its etcd member remains. In place of `etcdctl member remove`, run on a surviving server",
-            "ec2-node-reaper etcd-prune".into(),
+            verbatim("ec2-node-reaper etcd-prune"),
         ),
         Distribution::K0s => (
             "This was a k0s controller, and its etcd member remains. Run as root on a surviving controller",
-            format!("k0s etcd leave --peer-address {address}"),
+            verbatim("k0s etcd leave --peer-address").value(address),
         ),
         Distribution::Talos => (
             "This was a Talos server, and its etcd member remains. Remove it with `talosctl etcd remove-member`, which takes its id. To find that, aim this at a surviving server",
-            "talosctl etcd members".into(),
+            verbatim("talosctl etcd members"),
         ),
         // With the Node gone, MicroK8s finds the member only by its address.
         Distribution::MicroK8s => (
             "This was a MicroK8s server, and its dqlite member remains. Run on a surviving server",
-            format!("microk8s remove-node {address} --force"),
+            verbatim("microk8s remove-node").value(address).words("--force"),
         ),
     })
 }

@@ -1,6 +1,5 @@
-//! All that we say about a run: the report, explanations, who needs a person, Events and the notification.
+//! All that we say about a run: the report, explanations, who needs a person, Events and messages.
 
-mod aim;
 mod attention;
 mod case;
 mod detail;
@@ -9,17 +8,20 @@ mod fields;
 mod follow_up;
 mod notice;
 mod notification;
+mod page;
+mod partition;
 mod way_out;
 
-pub use aim::Aim;
-pub use attention::{is_overdue, is_stranded};
+pub use attention::{is_overdue, may_hold_a_workload, outage};
 pub use case::{Case, Outcome};
 pub use detail::consequences;
 #[cfg(test)]
 pub use explain::explain;
 pub use explain::outlook;
-pub use fields::{NodeReport, Report};
+pub use fields::{NodeReport, Report, open_follow_ups};
 pub use follow_up::{follow_ups, left_by};
 pub use notice::{Notice, log};
-pub use notification::Notification;
-pub use way_out::{WayOut, describe, way_out};
+pub use notification::{Notification, Sender};
+pub use page::{page_for_leftovers, pages_for_stranded};
+pub use partition::Partition;
+pub use way_out::{WayOut, way_out};

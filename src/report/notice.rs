@@ -6,7 +6,7 @@ use super::case::Case;
 use super::follow_up::left_by;
 use super::way_out::way_out;
 use crate::decide::{Reason, Warrant};
-use crate::model::{Change, Evidence, Lease, Node};
+use crate::model::{Change, Evidence, Lease, Node, Outage};
 use crate::text::{excerpt, span};
 
 /// Room for a few follow-ups. The report has them all.
@@ -23,11 +23,14 @@ pub struct Notice {
     pub message: String,
     /// What makes two of them the same Event, which Kubernetes then stores only once.
     pub identity: Option<String>,
+    pub outage: Option<Outage>,
 }
 
 impl Notice {
     /// The reason of an Event about a drill's stand-in, and the message of a log line about any instance.
     pub const EVENT_ARRIVED: &str = "EventArrived";
+
+    pub const STRANDED: &str = "NodeStranded";
 
     pub fn event_arrived(node: &Node, at: Timestamp) -> Self {
         Self::plain(node, Self::EVENT_ARRIVED, "The event about its instance has reached the function.", at)
@@ -35,7 +38,7 @@ impl Notice {
 
     fn plain(node: &Node, reason: &'static str, message: &str, at: Timestamp) -> Self {
         let (uid, message) = (node.uid.clone(), excerpt(message, LONGEST_MESSAGE));
-        Self { node: node.name.clone(), uid, at, reason, warning: false, message, identity: None }
+        Self { node: node.name.clone(), uid, at, reason, warning: false, message, identity: None, outage: None }
     }
 
     /// `change` is the warrant's, or all the pods of the eviction that it is a part of.
@@ -96,13 +99,44 @@ impl Notice {
         Self { reason: "ChangeUnconfirmed", warning: true, message, ..Self::new(warrant, &warrant.change, at) }
     }
 
-    /// It is the same for as long as the Node stays down, whichever process says it.
-    pub fn stranded(case: &Case, at: Timestamp) -> Self {
-        let node = &case.node;
-        let instance = node.identity.instance().map(|instance| format!(", on instance {}", instance.id));
-        let message = format!("Its workload waits for a person{}. {}", instance.unwrap_or_default(), way_out(case, at));
-        let identity = Some(format!("stranded {} {}", node.uid, node.since));
-        Self { warning: true, identity, ..Self::plain(node, "NodeStranded", &message, at) }
+    /// The step from one state of a Node's outage to the next.
+    pub fn of_outage(case: &Case, earlier: Option<&Outage>, outage: &Outage, at: Timestamp) -> Self {
+        let (node, earlier) = (&case.node, earlier.filter(|earlier| !earlier.is_over));
+        let down = span(at.duration_since(outage.since));
+        let (reason, message) = match earlier {
+            _ if outage.is_over && node.is_ready() => ("NodeRecovered", format!("It is back, after {down}.")),
+            _ if outage.is_over => ("NodeVacated", format!("No workload waits on it any more, after {down}.")),
+            _ if outage.stranded != earlier.and_then(|earlier| earlier.stranded) => {
+                let instance = node.identity.instance().map(|instance| format!(", on instance {}", instance.id));
+                let way_out = way_out(case, at);
+                (Self::STRANDED, format!("Its workload waits for a person{}. {way_out}", instance.unwrap_or_default()))
+            }
+            Some(earlier) if earlier.paged != outage.paged => ("NodePaged", "Its page was sent.".into()),
+            _ if outage.booted != earlier.and_then(|earlier| earlier.booted) => {
+                ("NodeBooting", "It is down, and its instance has just started.".into())
+            }
+            Some(_) => ("NodeStillDown", format!("It has been down for {down}.")),
+            None => ("NodeDown", format!("It has been down for {down}, with {} attached.", node.volumes_in_words())),
+        };
+        let (warning, outage) = (reason == Self::STRANDED, Some(outage.clone()));
+        Self { warning, outage, ..Self::plain(node, reason, &message, at) }
+    }
+
+    /// One line for each change in a Node's standing, which outlasts the Event and EC2's memory.
+    pub fn log_standing(&self, case: &Case) {
+        let evidence = case.evidence.as_ref();
+        tracing::info!(
+            standing = self.reason,
+            node = self.node,
+            uid = self.uid,
+            instance = case.node.identity.instance().map(|instance| instance.id.as_str()),
+            evidence = evidence.map(<&str as From<&Evidence>>::from),
+            instance_state = case.live().map(|live| live.state.to_string()),
+            state_reason = evidence.and_then(Evidence::state_reason),
+            reason = case.reason.code(),
+            "{}",
+            self.message
+        );
     }
 
     pub fn doubt(change: &Change) -> String {
@@ -140,6 +174,7 @@ pub fn log(warrant: &Warrant, applied: bool, message: &str) {
         uid = node.uid,
         instance = node.instance().map(|instance| instance.id.as_str()),
         evidence = warrant.evidence.as_ref().map(<&str as From<&Evidence>>::from),
+        state_reason = warrant.evidence.as_ref().and_then(Evidence::state_reason),
         reason = warrant.reason.code(),
         ready = %node.ready,
         since = %node.since,

@@ -1,4 +1,4 @@
-//! One message about what a run changed, for e-mail and for Amazon Q in chat.
+//! A message for an SNS topic, and the one that tells what a run changed.
 
 use serde_json::json;
 
@@ -9,33 +9,82 @@ use crate::text::{count, excerpt, printable};
 const LONGEST_TEXT: usize = 6800;
 const LONGEST_LINE: usize = 1100;
 const ROOM_FOR_CLAIMS: usize = 600;
+/// SNS refuses a subject of 100 characters.
+const LONGEST_SUBJECT: usize = 96;
+/// Attributes count towards SNS's 256 KB.
+const MOST_NODES_NAMED: usize = 200;
 
 /// In a code block, text from a cluster can neither format nor mention anyone.
 fn fenced(text: &str) -> String {
     format!("```\n{}```", text.replace('`', "'").replace('<', "‹"))
 }
 
+#[derive(Clone, Debug)]
 pub struct Notification {
     pub subject: String,
-    text: String,
+    pub text: String,
+    stack: Option<String>,
+    pub about: Attributes,
+}
+
+/// What a message is about, for filters and for automation.
+#[derive(Clone, Debug)]
+pub struct Attributes {
+    pub kind: &'static str,
+    pub nodes: Vec<String>,
+    pub command: Option<String>,
+}
+
+pub struct Sender {
+    /// `None` for a person's command.
+    pub stack: Option<String>,
+    pub cluster: String,
+}
+
+impl Sender {
+    fn heading(&self) -> String {
+        let stack = self.stack.as_ref().map(|stack| format!(", stack {stack}"));
+        printable(&format!("Cluster {}{}", self.cluster, stack.unwrap_or_default())) + "\n\n"
+    }
+
+    /// `state` completes "the Node ...".
+    pub(super) fn page(&self, about: Attributes, state: &str, text: &str) -> Notification {
+        let whom = match &about.nodes[..] {
+            [node] => excerpt(node, 45),
+            nodes => count(nodes.len(), "Node"),
+        };
+        let subject = format!("{whom} {state} ({})", self.stack.as_deref().unwrap_or("ec2-node-reaper"));
+        let (subject, stack) = (excerpt(&subject, LONGEST_SUBJECT), self.stack.clone());
+        Notification { subject, text: self.heading() + text, stack, about }
+    }
 }
 
 impl Notification {
+    /// Each one's name, SNS's type for it, and its value.
+    pub fn attributes(&self) -> Vec<(&'static str, &'static str, String)> {
+        let Attributes { kind, nodes, command } = &self.about;
+        let node = match &nodes[..] {
+            [node] => ("node", "String", node.clone()),
+            nodes => ("node", "String.Array", json!(nodes[..nodes.len().min(MOST_NODES_NAMED)]).to_string()),
+        };
+        let texts = [("kind", Some(kind.to_string())), ("stack", self.stack.clone()), ("command", command.clone())];
+        texts.into_iter().filter_map(|(name, value)| Some((name, "String", value?))).chain([node]).collect()
+    }
+
     /// SNS's JSON, with a text for each protocol.
     pub fn by_protocol(&self) -> String {
-        let Self { subject, text } = self;
+        let Self { subject, text, .. } = self;
         let content = json!({"textType": "client-markdown", "title": subject, "description": fenced(text)});
         let for_chat = json!({"version": "1.0", "source": "custom", "content": content});
         json!({"default": for_chat.to_string(), "email": text, "sms": subject}).to_string()
     }
 
-    /// `None` if nothing was changed, and no Node has become stranded.
-    pub fn about(report: &Report, server: &str) -> Option<Self> {
+    /// `None` if nothing was changed.
+    pub fn of_changes(report: &Report, sender: &Sender) -> Option<Self> {
         let changed: Vec<_> =
             report.nodes.iter().filter(|node| !node.actions.is_empty() || node.unconfirmed.is_some()).collect();
         let (in_doubt, sure): (Vec<&NodeReport>, Vec<_>) = changed.iter().partition(|node| node.actions.is_empty());
         let others = sure.iter().filter(|node| !node.actions.iter().any(|done| ["release", "delete"].contains(done)));
-        let stranded: Vec<_> = report.nodes.iter().filter(|node| node.is_newly_stranded).collect();
         let totals = [
             ("deleted", report.deleted),
             ("released", report.released),
@@ -46,27 +95,22 @@ impl Notification {
             .iter()
             .filter(|(_, nodes)| *nodes > 0)
             .map(|(done, nodes)| format!("{done} {}", count(*nodes, "Node")));
-        let found = (!stranded.is_empty()).then(|| format!("found {} stranded", count(stranded.len(), "Node")));
-        let subject = format!("ec2-node-reaper {}", found.into_iter().chain(totals).collect::<Vec<_>>().join(", "));
-        // SNS refuses a subject of 100 characters.
-        let subject = excerpt(&subject, 96);
-        let mut text = format!("Cluster {}\n\n", printable(server));
-        let page = |node: &&NodeReport| {
-            format!("{} is stranded. {}", node.name, node.way_out.as_ref().map(ToString::to_string).unwrap_or_default())
-        };
-        fill(&mut text, stranded.iter().map(page), LONGEST_TEXT / 2);
+        let subject = excerpt(&format!("ec2-node-reaper {}", Vec::from_iter(totals).join(", ")), LONGEST_SUBJECT);
+        let mut text = sender.heading();
         let follow_ups = report.follow_ups.iter().map(|task| format!("Follow up on {}. {task}", task.node));
         fill(&mut text, follow_ups, LONGEST_TEXT * 2 / 3);
         // A deleted claim is the one change that cannot be undone, so those Nodes come first.
         let (with_claims, rest): (Vec<&NodeReport>, Vec<_>) =
             changed.iter().partition(|node| node.actions.contains(&"delete-claim"));
         fill(&mut text, Vec::from_iter(with_claims.into_iter().chain(rest).map(entry)).into_iter(), LONGEST_TEXT);
-        (!changed.is_empty() || !stranded.is_empty()).then_some(Self { subject, text })
+        let about =
+            Attributes { kind: "change", nodes: changed.iter().map(|node| node.name.clone()).collect(), command: None };
+        (!changed.is_empty()).then_some(Self { subject, text, stack: sender.stack.clone(), about })
     }
 }
 
 /// Adds lines while `text` stays within `limit`. A last one is added all the same, rather than counted.
-fn fill(text: &mut String, mut lines: impl ExactSizeIterator<Item = String>, limit: usize) {
+pub(super) fn fill(text: &mut String, mut lines: impl ExactSizeIterator<Item = String>, limit: usize) {
     while let Some(line) = lines.next() {
         let line = excerpt(&line, LONGEST_LINE);
         if text.len() + line.len() > limit && lines.len() > 0 {

@@ -23,6 +23,7 @@ pub const API_CA: &str = "REAPER_API_CA";
 pub const API_TLS_NAME: &str = "REAPER_API_TLS_NAME";
 pub const API_AUDIENCE: &str = "REAPER_API_AUDIENCE";
 pub const GRACE: &str = "REAPER_GRACE";
+pub const STRANDED_AFTER: &str = "REAPER_STRANDED_AFTER";
 pub const MAX_WAIT: &str = "REAPER_MAX_WAIT";
 pub const DRY_RUN: &str = "REAPER_DRY_RUN";
 pub const SELECTOR: &str = "REAPER_SELECTOR";
@@ -36,11 +37,14 @@ pub const ADOPT: &str = "REAPER_ADOPT";
 pub const VPC: &str = "REAPER_VPC";
 pub const CLUSTER_TAG: &str = "REAPER_CLUSTER_TAG";
 
+/// Not a `REAPER_` name, since an older CLI refuses a function that has one which it does not know.
+pub const ALARM_TOPIC: &str = "ALARM_TOPIC_ARN";
+
 /// Each names a credential, so only one may be set.
 pub const SOURCES: [&str; 4] = [KUBECONFIG, KUBECONFIG_SECRET, KUBECONFIG_PARAMETER, API_AUDIENCE];
 pub const API: [&str; 4] = [API_SERVER, API_CA, API_TLS_NAME, API_AUDIENCE];
 
-pub const NAMES: [&str; 19] = [
+pub const NAMES: [&str; 20] = [
     KUBECONFIG_SECRET,
     KUBECONFIG_PARAMETER,
     API_SERVER,
@@ -48,6 +52,7 @@ pub const NAMES: [&str; 19] = [
     API_TLS_NAME,
     API_AUDIENCE,
     GRACE,
+    STRANDED_AFTER,
     MAX_WAIT,
     DRY_RUN,
     SELECTOR,
@@ -72,6 +77,7 @@ pub struct Settings {
     pub kubeconfig: Option<KubeconfigSource>,
     pub api: ApiAddress,
     pub grace: SignedDuration,
+    pub stranded_after: SignedDuration,
     /// Unset, it depends on the trigger.
     pub max_wait: Option<SignedDuration>,
     pub dry_run: bool,
@@ -80,6 +86,8 @@ pub struct Settings {
     pub release: ReleaseMode,
     pub stopped: Stopped,
     pub notify_topic: Option<Topic>,
+    /// Where the alarms that page go. It also gets a message that names the Node.
+    pub alarm_topic: Option<Topic>,
     pub evict: bool,
     pub local_volumes: bool,
     pub adopt: bool,
@@ -99,9 +107,20 @@ pub enum KubeconfigSource {
 
 impl Settings {
     pub fn policy(&self) -> Policy {
-        let Self { grace, release, stopped, forgotten_limit, evict, local_volumes, adopt, .. } = *self;
+        let Self { grace, stranded_after, release, stopped, forgotten_limit, evict, local_volumes, adopt, .. } = *self;
         let (vpcs, has_a_selector) = (self.vpcs.clone(), !self.selector.is_empty());
-        Policy { grace, release, stopped, forgotten_limit, evict, local_volumes, adopt, vpcs, has_a_selector }
+        Policy {
+            grace,
+            stranded_after,
+            release,
+            stopped,
+            forgotten_limit,
+            evict,
+            local_volumes,
+            adopt,
+            vpcs,
+            has_a_selector,
+        }
     }
 
     pub fn read(environment: &Environment) -> Result<Self, Failure> {
@@ -121,6 +140,11 @@ impl Settings {
                 )?,
             },
             grace: env.parse(GRACE, DURATION_FORMS, duration)?.unwrap_or(SignedDuration::from_mins(2)),
+            stranded_after: env
+                .parse(STRANDED_AFTER, "a duration from 2m to 60m, such as 5m or 300s", |text| {
+                    duration(text).filter(|after| (120..=3600).contains(&after.as_secs()))
+                })?
+                .unwrap_or(SignedDuration::from_mins(5)),
             max_wait: env.parse(MAX_WAIT, DURATION_FORMS, duration)?,
             dry_run: env.flag(DRY_RUN)?,
             selector: env.parse(SELECTOR, selector_forms, Selector::parse)?.unwrap_or_default(),
@@ -130,6 +154,7 @@ impl Settings {
             release: env.parse(RELEASE, "auto, always or off", |text| text.parse().ok())?.unwrap_or(ReleaseMode::Auto),
             stopped: env.parse(STOPPED, "keep or release", |text| text.parse().ok())?.unwrap_or(Stopped::Keep),
             notify_topic: env.parse(NOTIFY_TOPIC, "the ARN of a standard SNS topic", Topic::parse)?,
+            alarm_topic: environment.parse(ALARM_TOPIC, "the ARN of a standard SNS topic", Topic::parse)?,
             evict: env.flag(EVICT)?,
             local_volumes: env.flag(LOCAL_VOLUMES)?,
             adopt: env.flag(ADOPT)?,

@@ -13,12 +13,20 @@ use super::record::{Adoption, Record};
 use super::workload::LocalVolume;
 use super::world::{World, index_of};
 use crate::decide::Warrant;
-use crate::failure::Failure;
+use crate::failure::{Failure, Kind};
 use crate::fixtures::region;
-use crate::model::{Change, Claim, Clues, Identity, Labels, Lease, Node, Object, Placement, Pod, Taint, Volume, keys};
+use crate::model::{
+    Change, Claim, Clues, Identity, Labels, Lease, Node, Object, Outage, Placement, Pod, Taint, Volume, keys,
+};
 use crate::net::Deadline;
 use crate::reaper::{Cluster, Freshness, Written};
 use crate::report::Notice;
+
+const EVENT_LIFE: Duration = Duration::from_secs(3600);
+
+fn forbidden() -> Failure {
+    Failure::new(Kind::KubernetesForbidden, "The RBAC lacks that right", "Apply a newer one")
+}
 
 /// As the product reads it off the wire.
 pub fn read(Record { node, provider_id, labels, annotations, host_names, .. }: &Record, adopt: bool) -> Node {
@@ -60,6 +68,10 @@ impl Network {
 }
 
 impl Cluster for Network {
+    fn server(&self) -> Option<String> {
+        None
+    }
+
     fn capacity(&self) -> usize {
         16
     }
@@ -81,12 +93,18 @@ impl Cluster for Network {
     }
 
     async fn volumes(&self, deadline: Deadline) -> Result<Vec<Volume>, Failure> {
-        let list =
-            self.call("volumes", deadline, |world| world.volumes.iter().map(LocalVolume::volume).collect()).await;
+        if self.world.borrow().topology.role_is_old && !self.run.borrow().terms.deletes_claims {
+            return Err(forbidden());
+        }
+        let bound = |world: &World| world.volumes.iter().filter(|it| !it.is_deleted).map(LocalVolume::volume).collect();
+        let list = self.call("volumes", deadline, |world| bound(&world)).await;
         list.inspect_err(|_| self.run.borrow_mut().books.a_list_failed = true)
     }
 
     async fn claim(&self, wanted: &Object, deadline: Deadline) -> Result<Option<Claim>, Failure> {
+        if !self.run.borrow().terms.deletes_claims {
+            return Err(forbidden());
+        }
         self.call("claim", deadline, |world| world.volumes.iter().find(|volume| volume.claim == *wanted)?.claim()).await
     }
 
@@ -127,9 +145,22 @@ impl Cluster for Network {
 
     async fn record(&self, notice: &Notice, _: &str, deadline: Deadline) -> Result<bool, Failure> {
         self.call("event", deadline, |mut world| {
-            notice.identity.clone().is_none_or(|identity| world.events.insert(identity))
+            let (now, Some(identity)) = (world.now(), &notice.identity) else { return true };
+            world.events.retain(|_, (at, _)| now < *at + EVENT_LIFE);
+            let is_new = !world.events.contains_key(identity);
+            world.events.entry(identity.clone()).or_insert((now, notice.outage.clone()));
+            world.story.extend(is_new.then(|| (now, format!("{} {}", notice.reason, notice.node))));
+            is_new
         })
         .await
+    }
+
+    async fn recorded(&self, identity: &str, deadline: Deadline) -> Result<Option<Option<Outage>>, Failure> {
+        self.call("get event", deadline, |world| {
+            let event = world.events.get(identity).filter(|(at, _)| world.now() < *at + EVENT_LIFE);
+            if world.topology.role_is_old { Err(forbidden()) } else { Ok(event.map(|(_, outage)| outage.clone())) }
+        })
+        .await?
     }
 
     async fn check_rights(&self, deadline: Deadline) -> Result<(), Failure> {

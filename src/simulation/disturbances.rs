@@ -37,8 +37,9 @@ pub fn disturb_slot(landscape: &Landscape, world: &mut World, slot: u32) -> Opti
         return None;
     }
     // EC2 lists a terminated instance for about an hour. Forgetting it within minutes tests more, but beside
-    // a dead controller manager it would leave nothing to tell the Node from another account's.
-    let shortest_memory = if landscape.controllers_can_die { 600 } else { 120 };
+    // a dead or slow controller manager it would leave nothing to tell the Node from another account's.
+    let is_unnoticed = world.nodes.values().any(|record| record.machine == index && record.is_left_over);
+    let shortest_memory = if landscape.controllers_can_die || is_unnoticed { 600 } else { 120 };
     let what = befall(&mut world.machines[index], now, shortest_memory)?;
     let machine = world.machines[index].clone();
     world.tell(what, &format!("machine {index} of {}: {:?}", machine.node_name(), machine.power));

@@ -15,9 +15,12 @@ use super::world::{World, index_of};
 use crate::decide::{IfAllowed, Warrant};
 use crate::failure::{Failure, Kind};
 use crate::fixtures::{ACCOUNT, OTHER_ACCOUNT, region};
+use crate::model::Topic;
 use crate::model::{Change, Details, Evidence, Instance, Interface, Region, StopCause, Subnet, Termination};
 use crate::net::Deadline;
+use crate::reaper::Layout;
 use crate::reaper::{Cloud, Search, Written};
+use crate::report::Notification;
 
 impl Cloud for Network {
     fn home(&self) -> Option<Region> {
@@ -88,6 +91,22 @@ impl Cloud for Network {
         .await
     }
 
+    async fn publish(&self, _: &Topic, message: &Notification, _: Layout, deadline: Deadline) -> Result<(), Failure> {
+        self.call("publish", deadline, |mut world| {
+            if world.sns_is_down {
+                world.count("failed message");
+                return Err(super::network::simulated_failure());
+            }
+            for name in &message.about.nodes {
+                let now = world.now();
+                world.tell("message", name);
+                world.pages.push((now, message.about.kind, name.clone()));
+            }
+            Ok(())
+        })
+        .await?
+    }
+
     async fn subnets(&self, _: &Region, vpcs: &[String], deadline: Deadline) -> IfAllowed<Vec<Subnet>> {
         self.filtered("ec2 subnets", deadline, |world| {
             let topology = world.topology;
@@ -147,11 +166,14 @@ impl Network {
         match machine.shown(world.now()) {
             _ if self.run.borrow().has_the_wrong_account => Evidence::Absent,
             Shown::Nothing => Evidence::Absent,
-            Shown::Terminated => Evidence::Terminated(Termination { requested: machine.termination_requested }),
+            Shown::Terminated => {
+                Evidence::Terminated(Termination { requested: machine.termination_requested, state_reason: None })
+            }
             Shown::Alive(state) => Evidence::Alive(Box::new(Details {
                 instance: machine.instance(),
                 state,
                 stop_cause: machine.stop_cause,
+                state_reason: None,
                 address: Some(address_of(machine.slot)),
                 ipv6_addresses: machine.ipv6(),
                 vpc: Some(machine.vpc.into()),

@@ -13,7 +13,7 @@ use super::oracle::{self, Author, Run, Terms};
 use super::topology::CLUSTER_VPC;
 use super::world::World;
 use crate::fixtures::{self, NOW};
-use crate::function::default_wait;
+use crate::function::{default_wait, metrics};
 use crate::kubernetes::Venue;
 use crate::net::Deadline;
 use crate::reaper::{Reaper, Request, Scope};
@@ -85,8 +85,14 @@ impl Fleet {
     pub async fn invoke(&self, scope: Scope, timeout: Duration) -> Option<Report> {
         let mut process = self.idle.borrow_mut().pop().unwrap_or_else(|| self.boot());
         let max_wait = self.settings.max_wait.unwrap_or(default_wait(Venue::Lambda, &scope));
-        let (_, report) =
-            self.serve(&mut process, Request::standing(scope, max_wait, Deadline::after(timeout))).await?;
+        let now = || self.world().now();
+        let alarm = |nodes| {
+            let line = metrics::newly_stranded(nodes, "reaper", now());
+            self.world().ingest(&line);
+        };
+        let request = Request { alarm: Some(&alarm), ..Request::standing(scope, max_wait, Deadline::after(timeout)) };
+        let (_, report) = self.serve(&mut process, request).await?;
+        metrics::embedded(&report, None, "reaper", now()).iter().for_each(|line| self.world().ingest(line));
         if fastrand::f64() >= self.churn {
             self.idle.borrow_mut().push(process);
         }
@@ -155,7 +161,7 @@ impl Fleet {
         let report = Report::new(&outcome, &self.settings);
         oracle::judge_report(&mut world, &process.run(), &report);
         if is_a_sweep {
-            oracle::judge_pages(&mut world, &process.run(), &report);
+            oracle::judge_stranded(&mut world, &process.run(), &report);
         }
         // An operator judges what their own command was told.
         let unexplained = report.errors.iter().filter(|_| is_the_function && process.had_no_fault());
@@ -167,6 +173,8 @@ impl Fleet {
 fn settings(terms: &Terms) -> Settings {
     fixtures::settings(&[
         ("REAPER_GRACE", &terms.grace.to_string()),
+        ("REAPER_STRANDED_AFTER", &terms.stranded_after.to_string()),
+        ("ALARM_TOPIC_ARN", "arn:aws:sns:us-east-1:111111111111:alarms"),
         ("REAPER_FORGOTTEN_LIMIT", &terms.forgotten_limit.to_string()),
         ("REAPER_RELEASE", if terms.releases { "auto" } else { "off" }),
         ("REAPER_STOPPED", if terms.releases_stopped { "release" } else { "keep" }),

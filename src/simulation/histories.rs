@@ -8,6 +8,7 @@ use super::disturbances::{disturb, kill_or_revive_the_controllers};
 use super::fleet::{Fleet, TIMEOUT};
 use super::landscape::{Landscape, one_in, pick};
 use super::machine::Shown;
+use super::on_call::on_call_days;
 use super::operator::Operator;
 use super::oracle::{self, Command, Terms};
 use super::world::World;
@@ -21,6 +22,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub async fn history() -> World {
     let terms = Terms {
         grace: pick(&[0, 30, 120]),
+        stranded_after: pick(&[120, 300, 300]),
         releases: !one_in(4),
         releases_stopped: one_in(2),
         evicts: one_in(2),
@@ -33,9 +35,10 @@ pub async fn history() -> World {
     fleet.world().tell("settings", &format!("{terms:?}"));
     fleet.churn = pick(&[0.0, 0.3, 1.0]);
     let landscape = Landscape::populate(&mut fleet.world());
-    match one_in(5) {
-        true => calm_days(&fleet, &landscape, &terms).await,
-        false => troubled_days(&fleet, &landscape).await,
+    match fastrand::u32(0..20) {
+        0..4 => calm_days(&fleet, &landscape, &terms).await,
+        4 => on_call_days(&fleet, &landscape).await,
+        _ => troubled_days(&fleet, &landscape).await,
     }
     come_to_rest(&fleet).await
 }

@@ -212,6 +212,7 @@ fn shape(record: &mut Record, &Machine { region, launched, slot, .. }: &Machine)
     let node = &mut record.node;
     (node.created, node.control_plane, node.volumes_attached) = (launched, one_in(8), fastrand::usize(0..2));
     (node.uses_ceph, record.volumes_stick) = (one_in(12), one_in(5));
+    record.has_a_stateful_pod = one_in(2);
     node.finalizers.extend(one_in(5).then(|| "example.com/never".into()));
     let role = pick(&["node-role.kubernetes.io/control-plane", "node.kubernetes.io/controller"]);
     record.labels.extend(node.control_plane.then(|| (role.into(), String::new())));

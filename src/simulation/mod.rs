@@ -9,6 +9,7 @@ mod histories;
 mod landscape;
 mod machine;
 mod network;
+mod on_call;
 mod operator;
 mod oracle;
 mod record;

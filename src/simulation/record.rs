@@ -40,6 +40,10 @@ pub struct Record {
     pub evicting_since: Option<Timestamp>,
     /// A pod tolerates every taint, so only the Node's delete frees its volume.
     pub volumes_stick: bool,
+    /// Another controller takes our taint off before any pod goes.
+    pub sheds_taints: bool,
+    /// One that has no attached volume, as with EFS.
+    pub has_a_stateful_pod: bool,
     pub marked_at: Timestamp,
     pub changed_at: Timestamp,
     /// Each with the time from which it held. The last one is the present.

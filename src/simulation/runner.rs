@@ -22,7 +22,8 @@ const MUST_HAPPEN: &str = "release, delete, restore, mark, unmark, adopt, evict,
     stop and release, pruned, adopted by hand, providerID set, withheld after a yes, refusal, wrong account, \
     controllers down, filters refused, second address reused, address reused, same address in another VPC, \
     label shared, follow-up, unconfirmed, page, conflict, kill, overlap, late write, stale pod list, \
-    stuck on a finalizer, someone's taint, ec2 subnets, ec2 interfaces";
+    stuck on a finalizer, someone's taint, ec2 subnets, ec2 interfaces, alarm fired, message, failed message, \
+    leftover, cordon, flap, restart in vain, another controller takes taints off";
 
 #[derive(Default)]
 struct Totals {
@@ -50,6 +51,10 @@ fn run(seeds: impl Iterator<Item = u64>, tells_the_story: bool) -> Totals {
         if let Some(first) = world.violations.first() {
             println!("seed {seed}: {first}");
             totals.failed.insert(seed, first.clone());
+            // Without a range one failure is answer enough, which spares the mutants' runs.
+            if std::env::var_os("SIMULATION_SEEDS").is_none() {
+                break;
+            }
         }
     }
     totals

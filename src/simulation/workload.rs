@@ -6,6 +6,16 @@ pub fn object(name: String, uid: &str) -> Object {
     Object { namespace: "default".into(), uid: format!("{name}-{uid}").into(), name: name.into() }
 }
 
+/// What a Node's delete left behind.
+#[derive(Clone)]
+pub struct Leftover {
+    pub at: jiff::Timestamp,
+    pub node: String,
+    pub has_a_stuck_volume: bool,
+    pub claims: Vec<Object>,
+    pub has_an_ephemeral_claim: bool,
+}
+
 pub struct LocalVolume {
     pub claim: Object,
     /// The one label that its affinity asks for.

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 use super::machine::{Machine, Name, Shown, seconds};
 use super::record::Record;
 use super::topology::{Topology, UNRELATED_VPC};
-use super::workload::LocalVolume;
+use super::workload::{Leftover, LocalVolume};
 use crate::fixtures::{self, NOW};
-use crate::model::{Identity, InstanceId, Lease, Node, Placement, Readiness, Taint, keys};
+use crate::model::{Identity, InstanceId, Lease, Node, Outage, Placement, Readiness, Taint, keys};
 
 const HEARTBEAT: i64 = 10;
 pub const MONITOR_GRACE: i64 = 50;
@@ -37,8 +37,14 @@ pub struct World {
     /// The Nodes that are gone, each with the time at which it went.
     pub departed: Vec<(Timestamp, Record)>,
     pub volumes: Vec<LocalVolume>,
-    /// The identities of the Events that can be made only once.
-    pub events: BTreeSet<String>,
+    /// The Events that can be made only once, by identity, each with its time.
+    pub events: BTreeMap<String, (Timestamp, Option<Outage>)>,
+    /// Each metric's values, by minute.
+    pub metrics: BTreeMap<String, BTreeMap<i64, Vec<f64>>>,
+    /// Each Node that a message on the alarm topic named, with the message's time and kind.
+    pub pages: Vec<(Timestamp, &'static str, String)>,
+    pub leftovers: Vec<Leftover>,
+    pub sns_is_down: bool,
     /// `Timestamp::MAX` while the controller manager is down.
     pub controllers_since: Timestamp,
     pub failure_rate: f64,
@@ -77,7 +83,11 @@ impl World {
             machines,
             nodes,
             volumes: Vec::new(),
-            events: BTreeSet::new(),
+            events: BTreeMap::new(),
+            metrics: BTreeMap::new(),
+            pages: Vec::new(),
+            leftovers: Vec::new(),
+            sns_is_down: false,
             controllers_since: Timestamp::MIN,
             failure_rate: 0.0,
             kill_rate: 0.0,
@@ -107,6 +117,15 @@ impl World {
     pub fn tell(&mut self, what: &'static str, whom: &str) {
         self.count(what);
         self.story.push((self.now(), format!("{what} {whom}")));
+    }
+
+    /// Takes a log line in the embedded metric format, as CloudWatch does.
+    pub fn ingest(&mut self, line: &serde_json::Value) {
+        let minute = line["_aws"]["Timestamp"].as_i64().unwrap() / 60_000;
+        for metric in line["_aws"]["CloudWatchMetrics"][0]["Metrics"].as_array().unwrap() {
+            let name = metric["Name"].as_str().unwrap();
+            self.metrics.entry(name.into()).or_default().entry(minute).or_default().extend(line[name].as_f64());
+        }
     }
 
     /// A machine with no kubelet. Returns its index.
@@ -158,6 +177,8 @@ impl World {
                 heard: now,
                 evicting_since: None,
                 volumes_stick: false,
+                sheds_taints: false,
+                has_a_stateful_pod: false,
                 marked_at: now,
                 changed_at: now,
                 pods: Vec::new(),
@@ -231,6 +252,13 @@ impl World {
         self.machines.iter_mut().for_each(|machine| machine.advance(now));
         let are_controlled = self.controllers_since <= now;
         for record in self.nodes.values_mut() {
+            if record.sheds_taints && record.node.has_our_taint() {
+                if record.evicting_since.is_some_and(|since| now > since + seconds(DETACH_TIME / 2)) {
+                    record.node.taints.retain(|taint| !taint.is_ours());
+                    changed.push(record.node.name.clone());
+                }
+                record.volumes_stick = true;
+            }
             let Record { node, machine, lease, heard, evicting_since, volumes_stick, noticed_after, .. } = record;
             let (machine, silence) = (&self.machines[*machine], now.duration_since(*heard).as_secs());
             let before = (node.ready, node.posted, node.volumes_attached);

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::*;
 use crate::world::*;
 
-const PAGES: [&str; 3] = ["no-sweep", "overdue", "stranded"];
+const PAGES: [&str; 4] = ["no-sweep", "overdue", "stranded", "newly-stranded"];
 
 fn one_node() -> World {
     let world = World::new();

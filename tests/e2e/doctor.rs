@@ -103,7 +103,9 @@ fn a_lost_right_shows_in_doctor_and_in_a_quiet_sweep() {
 
     // The token lasts an hour and is new, so it is no finding.
     let denied = ["fail | rbac: patch nodes", "fail | rbac: delete nodes", "warn | rbac: create events"];
-    assert_eq!(findings, denied.map(|right| format!("{right} | Denied. Apply infra/rbac.yaml.")));
+    assert_eq!(findings[..3], denied.map(|right| format!("{right} | Denied. Apply infra/rbac.yaml.")));
+    assert_contains(&findings[3], "warn | rbac: get events | Denied, so a Node that flaps");
+    assert_contains(&findings[4], "warn | rbac: list persistentvolumes | Denied, so a claim");
     let mut function = world.function();
     for _ in 0..2 {
         assert_contains(

@@ -108,7 +108,7 @@ fn release_stops_a_hung_instance_only_when_told_to_and_only_then_taints() {
 
     let ran = Ran::of(&mut world.command("release hung --stop"), "y\n").exits(0);
 
-    assert_contains(&ran.stderr, "is stopped");
+    assert_contains(&ran.stderr, "The pods have found new Nodes once `kubectl get pods");
     assert_eq!(
         (state().as_str(), world.admin.event_reasons("hung")),
         ("stopped", vec!["InstanceStopped".into(), "NodeReleased".into()])
@@ -190,5 +190,5 @@ fn a_run_that_changed_something_publishes_one_message_and_a_failure_blocks_nothi
     world.add_terminated(1);
     let run = world.function().sweep();
     assert_eq!(run.ok()["deleted"], 1);
-    assert_contains(run.ok()["notes"][0].as_str().unwrap(), "answered 404 NotFound. Check REAPER_NOTIFY_TOPIC");
+    assert_contains(run.ok()["notes"][0].as_str().unwrap(), "answered 404 NotFound. Check the topic's ARN");
 }

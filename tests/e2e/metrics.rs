@@ -16,7 +16,7 @@ fn a_sweep_counts_what_it_did_and_what_needs_a_person() {
     world.add(&[
         NodeSpec::dead("deleted", &terminated),
         NodeSpec::dead("released", &terminated).not_ready_for(20),
-        stuck.set("metadata.deletionTimestamp", json!(ago(8000))),
+        stuck.released().set("metadata.deletionTimestamp", json!(ago(8000))),
         NodeSpec::dead("over-limit", &instance_id(1)).not_ready_for(9000),
         far_away("blind", 2),
         far_away("marked", 3).annotation("ec2-node-reaper/mismatch", "absent"),

@@ -88,7 +88,7 @@ fn a_sweep_gives_each_node_its_row_of_the_table() {
             "a-outside keep excluded",
             "b-skipped keep excluded",
             "c-k3s keep unmanaged",
-            "d-finalizing keep finalizing",
+            "d-finalizing keep finalizing release",
             "e-marked keep mismatch",
             "g-stopped keep instance-alive",
             "h-heartbeating wait kubelet-alive",
@@ -198,7 +198,7 @@ fn deleting_a_control_plane_node_warns_of_its_etcd_member_and_leaves_finalizers(
         assert_contains(text.as_str().unwrap(), "on kubeadm its etcd member remains");
     }
     let again = function.sweep();
-    assert_eq!(again.verdicts(), ["server keep finalizing"]);
+    assert_eq!(again.verdicts(), ["server keep finalizing release"]);
     assert_contains(again.ok()["nodes"][0]["detail"].as_str().unwrap(), "example.com/hold");
 }
 

@@ -126,7 +126,7 @@ fn the_alarms_and_the_dashboard_use_the_metrics_that_the_binary_emits() {
     assert_eq!(after(&format!("[\"{namespace}\", \"")), emitted);
     assert_eq!(after("Namespace: "), [namespace].into());
     let alarmed = after("MetricName: ");
-    assert!(alarmed.len() == 10 && alarmed.is_subset(&emitted), "{alarmed:?}");
+    assert!(alarmed.len() == 11 && alarmed.is_subset(&emitted), "{alarmed:?}");
     for metric in emitted {
         assert_contains(include_str!("../../docs/reports.md"), &format!("`{metric}`"));
     }

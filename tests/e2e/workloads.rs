@@ -101,7 +101,7 @@ fn each_distribution_is_told_by_its_node_and_gets_its_own_follow_up() {
         [
             "k0s etcd leave --peer-address 10.0.77.2",
             "ec2-node-reaper etcd-prune",
-            "kubectl -n longhorn-system delete nodes.longhorn.io longhorn",
+            "kubectl get nodes.longhorn.io -A --field-selector metadata.name=longhorn",
             "microk8s remove-node 10.0.77.1 --force",
             "talosctl etcd members"
         ]

@@ -32,7 +32,7 @@ pub async fn run(setup: &Setup, function: &str, options: &DrillOptions, is_dry_r
     show(output, &plan.describe())?;
     if is_dry_run {
         note("Dry run: nothing was made.");
-        return Progress::new(&plan, output).finish(None, &setup.aim);
+        return Progress::new(&plan, output).finish(None);
     }
     if !confirm(&reaper.cluster.api, "Run the drill?", options.asking).await {
         return Ok(Exit::Declined);
@@ -52,5 +52,5 @@ pub async fn run(setup: &Setup, function: &str, options: &DrillOptions, is_dry_r
             paged => result = result.and(paged),
         }
     }
-    progress.finish(Some(result), &setup.aim)
+    progress.finish(Some(result))
 }

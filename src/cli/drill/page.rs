@@ -8,11 +8,15 @@ use super::report::Progress;
 use crate::aws::{Alarm, Attempt, Aws, Deployed, Unanswered, alarm_attempts, alarms, set_alarm_state};
 use crate::drill::{Fault, Step};
 use crate::net::Deadline;
+use crate::shell::reaper;
 use crate::text::excerpt;
 
 const REASON: &str = "This is a test by ec2-node-reaper drill --page. Nothing is wrong.";
 const HISTORY_LAG: Duration = Duration::from_secs(60);
-const LOOK: &str = "`ec2-node-reaper doctor` checks the alarm and its topic.";
+
+fn look() -> String {
+    format!("`{}` checks the alarm and its topic.", reaper("doctor"))
+}
 
 fn unanswered(why: Unanswered) -> Fault {
     Step::Paged.failed(format!("{why}. {}.", why.fix()))
@@ -29,12 +33,12 @@ pub async fn fire(
     let alarm = read().await.map_err(unanswered)?;
     let refusal = |what: &str| Err(Step::Paged.failed(format!("The alarm {name} {what}")));
     let alarm = match alarm {
-        None => return refusal(&format!("does not exist. {LOOK}")),
+        None => return refusal(&format!("does not exist. {}", look())),
         Some(it) if it.actions().is_empty() || !it.actions_enabled => {
-            return refusal(&format!("has no enabled action. {LOOK}"));
+            return refusal(&format!("has no enabled action. {}", look()));
         }
         Some(it) if it.state_value == "ALARM" => {
-            return refusal("is firing already. See why with `ec2-node-reaper plan`.");
+            return refusal(&format!("is firing already. See why with `{}`.", reaper("plan")));
         }
         Some(alarm) => alarm,
     };
@@ -70,11 +74,11 @@ async fn await_attempts(
         attempts.retain(|attempt| !earlier.contains(attempt));
         if let Some(failed) = attempts.iter().find(|attempt| !attempt.history_summary.starts_with("Successfully")) {
             let summary = excerpt(&failed.history_summary, 400);
-            return Err(Step::Paged.failed(format!("The topic did not take the message ({summary}). {LOOK}")));
+            return Err(Step::Paged.failed(format!("The topic did not take the message ({summary}). {}", look())));
         }
         if attempts.len() >= alarm.actions().len() {
             return Ok(());
         }
     }
-    Err(Step::Paged.failed(format!("The history of the alarm {name} shows no action after a minute. {LOOK}")))
+    Err(Step::Paged.failed(format!("The history of the alarm {name} shows no action after a minute. {}", look())))
 }

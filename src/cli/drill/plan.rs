@@ -184,7 +184,7 @@ async fn warnings_from_inside(aws: &Aws, function: &Deployed) -> Result<Vec<Stri
     if checks.iter().any(|check| check.detail.contains(KILL_SWITCH)) {
         return Err(refusal(
             "The function is paused by the kill switch",
-            "`ec2-node-reaper doctor` shows how to resume it",
+            &format!("`{}` shows how to resume it", crate::shell::reaper("doctor")),
         ));
     }
     let failed = checks.iter().filter(|check| check.status == Status::Fail);

@@ -10,7 +10,6 @@ use crate::cli::terminal::{print_json, show};
 use crate::drill::{Entry, Fault, Step, Timeline};
 use crate::failure::Failure;
 use crate::model::InstanceId;
-use crate::report::Aim;
 use crate::text::printable;
 
 pub struct Progress<'a> {
@@ -64,7 +63,7 @@ impl<'a> Progress<'a> {
     }
 
     /// `result` is `None` in a dry run.
-    pub fn finish(self, result: Option<Result<(), Fault>>, aim: &Aim) -> Result<Exit, Failure> {
+    pub fn finish(self, result: Option<Result<(), Fault>>) -> Result<Exit, Failure> {
         let (is_dry_run, fault) = (result.is_none(), result.and_then(Result::err));
         let ok = fault.is_none() && self.left_behind.is_empty();
         self.cleared.iter().for_each(|name| self.say(&format!("Removed {name}, which an earlier drill left.")));
@@ -78,7 +77,6 @@ impl<'a> Progress<'a> {
             self.say("Nothing is left behind.");
         }
         if self.output == Output::Json {
-            let aimed = |texts: &[String]| Vec::from_iter(texts.iter().map(|text| aim.text(text)));
             print_json(&json!({
                 "ok": ok,
                 "dry_run": is_dry_run,
@@ -90,10 +88,10 @@ impl<'a> Progress<'a> {
                 "node": self.node,
                 "trigger": self.timeline.entry(Step::Deleted).and_then(|entry| entry.trigger.as_ref()),
                 "timeline": self.timeline.entries,
-                "failure": fault.map(|fault| fault.step.failed(aim.text(&fault.message))),
-                "warnings": aimed(&self.warnings),
+                "failure": fault,
+                "warnings": self.warnings,
                 "cleared": self.cleared,
-                "left_behind": aimed(&self.left_behind),
+                "left_behind": self.left_behind,
             }))?;
         }
         Ok(if ok { Exit::Success } else { Exit::Failed })

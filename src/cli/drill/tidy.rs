@@ -79,7 +79,8 @@ pub async fn remove(
 }
 
 fn node_is_left(name: &str, failure: &Failure) -> String {
-    format!("Node {name} may be left. {failure} Then run `kubectl delete node {name} --ignore-not-found`.")
+    let delete = crate::shell::kubectl("delete node").value(name).words("--ignore-not-found");
+    format!("Node {name} may be left. {failure} Then run `{delete}`.")
 }
 
 /// Just after a launch, "not found" can leave it running.

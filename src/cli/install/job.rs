@@ -68,7 +68,7 @@ impl Job<'_> {
         if options.print.is_some() || site.setup.settings.dry_run {
             self.show_configuration(outcome)?;
             if options.print.is_some() {
-                terminal::print_as_it_is(&terraform_block(&site.name, &outcome.draft.parameters))?;
+                terminal::print(&terraform_block(&site.name, &outcome.draft.parameters))?;
                 note("Before you apply it, give the reaper its identity, as docs/deploy.md describes.");
             }
             note("Nothing was changed.");

@@ -97,6 +97,7 @@ mod tests {
             assert_eq!(parameter(&name.to_lowercase(), "").unwrap().0, name);
         }
         assert_eq!(parameter("DryRun", "Yes").unwrap().1, "true");
+        assert_eq!(parameter("StrandedAfter", "300").unwrap().1, "5m");
         assert_eq!(parameter("Grace", "PT3M").unwrap().1, "180s");
     }
 }

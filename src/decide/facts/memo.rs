@@ -25,6 +25,8 @@ pub struct Memo {
     /// Why the credentials may be for the wrong account, if they may.
     pub objection: Option<Result<Option<Failure>, Need>>,
     pub is_an_overlay: Option<Result<Result<Option<bool>, Failure>, Need>>,
+    /// A Node is marked as another account's.
+    pub spans_accounts: Option<bool>,
     pub networks: BTreeMap<Region, Result<Rc<Networks>, Need>>,
     pub vpcs_by_instance: BTreeMap<Region, Result<Rc<Vpcs>, Need>>,
     pub vpcs_by_address: BTreeMap<Region, Result<Rc<Vpcs>, Need>>,

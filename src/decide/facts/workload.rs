@@ -14,6 +14,8 @@ const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(25);
 pub struct Workload {
     pub(in crate::decide) pods: Option<Seen<Vec<Pod>>>,
     pub(in crate::decide) pods_failure: Option<Failure>,
+    /// `pods` is from etcd, and not from a cache that may still hold a deleted pod.
+    pods_are_current: bool,
     /// When its pods were first asked for, since the last wait.
     pub(in crate::decide) eviction_began: Option<Timestamp>,
     /// When the delete of a pod was last answered, or given up on.
@@ -58,13 +60,16 @@ impl Workload {
     pub(super) fn take_pods(&mut self, list: Seen<Result<Vec<Pod>, Failure>>) {
         self.eviction_began.get_or_insert(list.asked);
         match list.split() {
-            (Ok(pods), when) => (self.pods, self.pods_failure) = (Some(when.with(pods)), None),
+            (Ok(pods), when) => {
+                (self.pods, self.pods_failure, self.pods_are_current) = (Some(when.with(pods)), None, false)
+            }
             (Err(failure), _) => self.pods_failure = Some(failure),
         }
     }
 
     /// A pod that came later was never ours to delete.
     pub(super) fn take_survivors(&mut self, list: Seen<Vec<Pod>>) {
+        self.pods_are_current = true;
         let known = self.pods.take().into_iter().flat_map(|pods| pods.fact);
         self.pods =
             Some(list.with(known.filter(|pod| list.fact.iter().any(|left| left.object == pod.object)).collect()));
@@ -80,7 +85,8 @@ impl Workload {
         let object = *change.objects().first()?;
         if let Change::Evict(_) = change {
             let pods = self.pods.as_ref().filter(|pods| pods.asked >= sent)?;
-            return Some(pods.fact.iter().all(|pod| pod.object != *object));
+            let is_gone = pods.fact.iter().all(|pod| pod.object != *object);
+            return (is_gone || self.pods_are_current).then_some(is_gone);
         }
         let claim = self.claims.get(object).filter(|claim| claim.asked >= sent)?.fact.as_ref().ok()?;
         Some(claim.as_ref().is_none_or(|claim| claim.deleting || claim.object != *object))

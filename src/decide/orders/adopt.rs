@@ -9,6 +9,7 @@ use crate::decide::consent::Risk;
 use crate::decide::facts::{Facts, Need};
 use crate::decide::reason::{Gap, Reason};
 use crate::decide::rules::machine::gap;
+use crate::decide::rules::vpcs::may_be_in_the_cluster;
 use crate::decide::verdict::Ruling;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Details, Evidence, Identity, Instance, Node, Placement, Source, keys};
@@ -26,8 +27,18 @@ pub(super) fn adopt(facts: &Facts, typed: &Instance) -> Result<Ruling, Need> {
     let (instance, risk) = match facts.evidence_about(typed, Timestamp::MIN)? {
         Evidence::Unknown(failure) => return Ok(failed(failure)),
         Evidence::Alive(live) => match gap(facts, live)? {
-            // The operator's word stands in for the cluster's VPCs, where nothing shows them.
-            Ok(gap) => (&live.instance, gap.filter(|gap| *gap != Gap::UnknownVpc).map(Risk::NotItsOwn)),
+            // The operator's word stands in for the cluster's VPCs, where nothing shows them and the address has one holder.
+            Ok(Some(Gap::UnknownVpc)) => {
+                match (may_be_in_the_cluster(facts, live)?, facts.holders_of(&node.ipv4_addresses(), Timestamp::MIN)?) {
+                    (Ok(false), _) => (&live.instance, Some(Risk::NotItsOwn(Gap::UnrelatedVpc))),
+                    (Ok(true), Ok(all)) => {
+                        (&live.instance, (all.len() > 1).then_some(Risk::NotItsOwn(Gap::UnknownVpc)))
+                    }
+                    (Err(failure), _) => return Ok(failed(&failure)),
+                    (_, Err(failure)) => return Ok(failed(failure)),
+                }
+            }
+            Ok(gap) => (&live.instance, gap.map(Risk::NotItsOwn)),
             Err(failure) => return Ok(failed(&failure)),
         },
         _ if node.is_ready() => {

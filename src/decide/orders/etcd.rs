@@ -3,7 +3,6 @@
 use std::net::Ipv4Addr;
 
 use crate::model::{Details, Health, Member, Node};
-use crate::text::quoted;
 
 /// Leave to remove one member. Like a warrant, it can be made only here.
 #[derive(Debug, PartialEq)]
@@ -68,7 +67,8 @@ impl EtcdFacts {
             return refuse("its peer URL has no IPv4 address to look up in EC2", &by_hand);
         }
         if let Some(node) = self.node_of(member) {
-            let way_out = format!("`ec2-node-reaper explain {}` says why that is still there", quoted(&node.name));
+            let way_out =
+                format!("`{}` says why that is still there", crate::shell::reaper("explain").value(&node.name));
             return refuse(&format!("it has the Node {}", node.name), &way_out);
         }
         if let Some(holder) = self.instance_of(member) {

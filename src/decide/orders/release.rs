@@ -10,7 +10,7 @@ use crate::decide::rules::hold::may_release;
 use crate::decide::rules::stopped::unexcused;
 use crate::decide::verdict::{Again, Ruling};
 use crate::model::{Change, Details, Evidence, Identity, State};
-use crate::text::quoted;
+use crate::shell::{kubectl, reaper};
 
 pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
     let (node, ordered) = (facts.node, Ruling::from(Reason::Ordered));
@@ -20,9 +20,10 @@ pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
             true if node.identity == Identity::AdoptedElsewhere => {
                 refused("was adopted, but adoption is off here", TURN_ADOPTION_ON)
             }
-            true => {
-                refused("names no EC2 instance", "Add --adopt, after `ec2-node-reaper adopt NODE INSTANCE` if need be")
-            }
+            true => refused(
+                "names no EC2 instance",
+                &format!("Add --adopt, after `{}` if need be", reaper("adopt NODE INSTANCE")),
+            ),
             false => refused("is outside the selector, or marked skip", "Widen --selector, or remove the mark"),
         };
     };
@@ -40,7 +41,10 @@ pub(super) fn release(facts: &Facts, stop: bool) -> Result<Ruling, Need> {
         Evidence::Unknown(failure) => return Ok(failed(failure)),
         Evidence::Absent => {
             let cause = format!("names {}, which EC2 does not list", named.id);
-            return refused(&cause, "Check --profile and --region; `ec2-node-reaper sweep` clears forgotten Nodes");
+            return refused(
+                &cause,
+                &format!("Check --profile and --region; `{}` clears forgotten Nodes", reaper("sweep")),
+            );
         }
         Evidence::Terminated(_) | Evidence::Alive(_) => {}
     }
@@ -91,7 +95,7 @@ fn while_alive(facts: &Facts, live: &Details, gap: Option<Gap>, stop: bool) -> R
         (_, Ok(Some(Gap::Shared))) => refuse(
             facts,
             &format!("names {id}, which {}, as after a host is renamed", Gap::Shared),
-            &format!("If this Node is left over, run `kubectl delete node {}`", quoted(&facts.node.name)),
+            &format!("If this Node is left over, run `{}`", kubectl("delete node").value(&facts.node.name)),
         ),
         (_, Ok(Some(gap))) => {
             let fix = match gap {

@@ -85,9 +85,14 @@ pub fn absence(facts: &Facts, Census { regions, has_a_ready_node, .. }: &Census)
     })
 }
 
-/// Our taint shows that an earlier run had proof of the Node's end, so its address need not give more.
+/// Our taint shows that an earlier run had proof of the Node's end. Only a sign of a takeover since then counts.
 fn location(facts: &Facts) -> Result<Location, Need> {
-    if facts.node.has_our_taint() { Ok(Location::OurSubnet) } else { locate(facts) }
+    Ok(match locate(facts)? {
+        Location::Unclear(_) | Location::Elsewhere(Sign::OutsideOurSubnets) if facts.node.has_our_taint() => {
+            Location::OurSubnet
+        }
+        location => location,
+    })
 }
 
 pub fn census(facts: &Facts, own_rows: OwnRows) -> Result<Rc<Census>, Need> {

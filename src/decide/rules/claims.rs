@@ -30,6 +30,8 @@ pub enum ClaimFate {
 /// Why a claim is left to a person. It completes "it stays because ...".
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 pub enum Hindrance {
+    #[strum(to_string = "REAPER_LOCAL_VOLUMES is off")]
+    NotAskedFor,
     #[strum(to_string = "it is not labelled disposable")]
     NotDisposable,
     /// Only `terminated` proves that the disk is gone.
@@ -50,12 +52,13 @@ pub type Claims = Result<Vec<(Object, ClaimFate)>, Failure>;
 
 /// The claims that no live Node can use once this one has gone, and what becomes of each.
 pub fn claims(facts: &Facts, brief: &Brief) -> Result<Claims, Need> {
-    if !facts.policy.local_volumes {
-        return Ok(Ok(Vec::new()));
-    }
     let volumes = match facts.volumes(|pin| may_tie(facts, pin))? {
         Ok(volumes) if volumes.is_empty() => return Ok(Ok(Vec::new())),
         Ok(volumes) => volumes,
+        // An older RBAC lacks the right, which `doctor` names.
+        Err(failure) if failure.kind == Kind::KubernetesForbidden && !facts.policy.local_volumes => {
+            return Ok(Ok(Vec::new()));
+        }
         Err(failure) => return Ok(Err(failure.clone())),
     };
     if let Err(failure) = facts.node_list_for_sharing(grace_end(facts))? {
@@ -87,9 +90,12 @@ fn fate(facts: &Facts, brief: &Brief, volume: &Volume, tie: Tie) -> Option<Claim
     }
     let claim = match &workload.claims.get(&volume.claim)?.fact {
         Ok(claim) => claim.as_ref().filter(|claim| claim.object == volume.claim && !claim.deleting)?,
+        // By default we may not read claims, and the volume's word must do.
+        Err(_) if !facts.policy.local_volumes => return Some(ClaimFate::Left(Hindrance::NotAskedFor)),
         Err(failure) => return Some(ClaimFate::Failed(failure.clone())),
     };
     let hindrances = [
+        (!facts.policy.local_volumes, Hindrance::NotAskedFor),
         (brief.order.is_some(), Hindrance::Pruned),
         (tie == Tie::Shared, Hindrance::Shared),
         (tie == Tie::Loose, Hindrance::Loose),
@@ -130,7 +136,9 @@ pub fn before_delete(facts: &Facts, brief: &Brief, delete: Ruling) -> Result<Rul
         }
     }
     let failed = fates().filter_map(|fate| if let ClaimFate::Failed(failure) = fate { Some(failure) } else { None });
-    let may_pass = |failure: &&Failure| failure.kind != Kind::KubernetesForbidden && brief.order.is_none();
+    // If claims are only to be named, that is not worth keeping a workload waiting.
+    let may_wait = brief.order.is_none() && (facts.policy.local_volumes || facts.node.release_taint().is_some());
+    let may_pass = |failure: &&Failure| failure.kind != Kind::KubernetesForbidden && may_wait;
     let until = later(grace_end(facts), PATIENCE);
     Ok(match failed.chain(claims.as_ref().err()).find(may_pass) {
         Some(failure) if facts.now < until => {

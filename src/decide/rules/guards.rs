@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::heartbeat::{Heartbeat, Life, heartbeat, life};
 use super::machine::{Behind, behind, summon};
-use super::takeover::outlived_its_instance;
+use super::takeover::{has_a_foreign_holder, outlived_its_instance};
 use crate::decide::facts::{Facts, Need};
-use crate::decide::reason::{Gap, Proof};
+use crate::decide::reason::{Gap, Proof, Sign};
 use crate::decide::verdict::Again;
 use crate::failure::Failure;
 use crate::model::{Details, Evidence, Mismatch};
@@ -46,7 +46,14 @@ pub fn guard(facts: &Facts, evidence: &Evidence, candidate: Option<&Details>) ->
         (Behind::Unknown(failure), _) => Guard::MachineUnknown(failure),
         (Behind::NobodyElse(gap), _) => match outlived_its_instance(facts, evidence, pulse)? {
             Ok(true) => Guard::Outlived(Mismatch::Terminated, None),
-            Ok(false) => heard.unwrap_or(Guard::Clear(gap)),
+            Ok(false) => match heard {
+                Some(heard) => heard,
+                None => match has_a_foreign_holder(facts, evidence)? {
+                    Ok(true) => Guard::Mismatch(Proof::Address(Sign::HeldByAnotherAccount), Again::NotInThisRun),
+                    Ok(false) => Guard::Clear(gap),
+                    Err(failure) => Guard::MachineUnknown(failure),
+                },
+            },
             Err(failure) => Guard::MachineUnknown(failure),
         },
         (Behind::Named, _) => heard.unwrap_or(Guard::Clear(None)),

@@ -8,7 +8,7 @@ use crate::decide::facts::{Downfall, Facts, Need, Purpose, RECOUNT_AFTER};
 use crate::decide::policy::ReleaseMode;
 use crate::decide::reason::Reason;
 use crate::decide::verdict::{Again, Ruling, Verdict};
-use crate::model::{Change, Node, Taint, later};
+use crate::model::{Change, Taint, later};
 
 /// What has not moved by then has a pod that tolerates the taint, and only the delete helps it.
 const SHORT_HOLD: SignedDuration = SignedDuration::from_mins(2);
@@ -63,17 +63,15 @@ pub fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling, Need> 
     })
 }
 
-/// Its delete is under way, but while a finalizer holds the Node, its volumes stay where they are.
-pub fn while_finalizing(node: &Node, ruling: Ruling) -> Ruling {
+/// Its delete is under way, but while a finalizer holds the Node, its pods and volumes stay where they are.
+pub fn while_finalizing(facts: &Facts, ruling: Ruling) -> Ruling {
     let Ruling { verdict, change, .. } = ruling;
-    let holds_volumes = node.volumes_attached > 0 && node.release_taint().is_none();
     let may_be_alive = matches!(verdict.reason, Reason::Ready | Reason::KubeletAlive { .. });
-    let again = if holds_volumes || may_be_alive { verdict.again } else { Again::NotInThisRun };
-    let change = change.filter(|change| match change {
-        Change::Delete => false,
-        Change::Release => holds_volumes,
-        _ => true,
-    });
+    let again = if facts.node.release_taint().is_none() || may_be_alive { verdict.again } else { Again::NotInThisRun };
+    let change = match change {
+        Some(Change::Delete) => may_release(facts).then_some(Change::Release),
+        other => other,
+    };
     Ruling { verdict: Verdict { reason: Reason::Finalizing, again, ..verdict }, change, ..ruling }
 }
 
@@ -81,9 +79,9 @@ fn hold(facts: &Facts) -> SignedDuration {
     if downfall(facts).is_wide { LONG_HOLD } else { SHORT_HOLD }
 }
 
-/// By when a released Node's volumes should have detached.
-pub fn hold_end(facts: &Facts) -> Option<Timestamp> {
-    holds_volumes_since(facts).map(|released| later(released, hold(facts)))
+/// When a Node with volumes was released, and how long they may take to detach.
+pub fn held(facts: &Facts) -> Option<(Timestamp, SignedDuration)> {
+    holds_volumes_since(facts).map(|released| (released, hold(facts)))
 }
 
 fn holds_volumes_since(facts: &Facts) -> Option<Timestamp> {

@@ -19,15 +19,10 @@ pub enum Tie {
     Shared,
 }
 
-/// A zone's label never ties a volume to a Node, even in a zone with one Node.
-fn is_a_place(pin: &Pin) -> bool {
-    ["zone", "region", "rack"].iter().any(|place| pin.key.ends_with(place))
-}
-
 /// A driver that we do not know has its own key, but sets it to the Node's name or host name.
 fn names(node: &Node, pin: &Pin) -> bool {
     let is_its_name = pin.value == node.name || node.has_pin(&Pin { key: keys::HOSTNAME.into(), ..pin.clone() });
-    node.has_pin(pin) && !is_a_place(pin) && (is_its_name || PER_NODE_KEYS.contains(&pin.key.as_str()))
+    node.has_pin(pin) && !pin.is_a_place() && (is_its_name || PER_NODE_KEYS.contains(&pin.key.as_str()))
 }
 
 /// One that is down with its instance alive can come back, and its own end will lead us to the volume again.
@@ -37,7 +32,7 @@ fn is_live(other: &Facts) -> bool {
 
 /// Whether the volumes that ask for this label of the Node's are worth a look.
 pub fn may_tie(facts: &Facts, pin: &Pin) -> bool {
-    names(facts.node, pin) || !(is_a_place(pin) || facts.others_with(from_ref(pin)).any(|other| is_live(&other)))
+    names(facts.node, pin) || !(pin.is_a_place() || facts.others_with(from_ref(pin)).any(|other| is_live(&other)))
 }
 
 /// Leaves out the volumes that a live Node can use.

@@ -21,10 +21,12 @@ pub fn if_alive(facts: &Facts, ruling: Ruling) -> Result<Ruling, Need> {
     }
     let stays_off = |live: &Details| matches!(live.state, State::Stopped | State::ShuttingDown);
     let is_listed = facts.last_heard().and_then(Evidence::alive).is_some_and(|live| !stays_off(live));
+    // The holder's own Node may be about to vouch for it, and the taint would then go on again in every run.
+    let is_being_checked = matches!(ruling.verdict.again, Again::Soon(_));
     // Beside the mark `absent`, the taint is that of another account's stack, which lists the instance as terminated.
     let is_mismatch = node.mismatch == Some(Mismatch::Terminated)
         || matches!(ruling.change, Some(Change::Mark(_)))
-        || matches!(ruling.verdict.reason, Reason::Mismatch(Proof::Holder(..)));
+        || (matches!(ruling.verdict.reason, Reason::Mismatch(Proof::Holder(..))) && !is_being_checked);
     if node.is_ready() || is_listed || is_mismatch {
         return Ok(ruling.making(Change::Restore));
     }

@@ -4,16 +4,42 @@ use jiff::SignedDuration;
 
 use super::location::{Location, locate};
 use super::network::is_an_overlay;
-use crate::decide::facts::{Facts, Need};
+use crate::decide::facts::{Facts, Need, Purpose};
 use crate::decide::reason::{Doubt, Sign};
 use crate::failure::Failure;
-use crate::model::{Evidence, Pulse, Readiness, Termination, later};
+use crate::model::{Evidence, Mismatch, Pulse, Readiness, Termination, later};
 
 /// EC2 dates the request to terminate, and a kubelet can go on for minutes of a slow shutdown.
 const LONGEST_SHUTDOWN: SignedDuration = SignedDuration::from_mins(10);
 
 /// An ordinary shutdown ends the kubelet within this, and then no more is asked.
 const USUAL_SHUTDOWN: SignedDuration = SignedDuration::from_mins(2);
+
+/// The controller turns a Node this long after its last heartbeat.
+const NOTICED_WITHIN: SignedDuration = SignedDuration::from_mins(1);
+
+/// Another account's machine has the address of a terminated instance's Node, and no Node of its own. That takes
+/// more calls, so it is asked only in a cluster that is known to span accounts.
+pub fn has_a_foreign_holder(facts: &Facts, evidence: &Evidence) -> Result<Result<bool, Failure>, Need> {
+    let Evidence::Terminated(Termination { requested, .. }) = evidence else { return Ok(Ok(false)) };
+    let (node, everyone) = (facts.node, || facts.everyone(Purpose::Verdict));
+    let fell_silent_at_once =
+        node.ready == Readiness::Unknown && requested.is_some_and(|at| node.since <= later(at, NOTICED_WITHIN));
+    let is_marked = || everyone().any(|other| other.node.mismatch == Some(Mismatch::Absent));
+    if fell_silent_at_once || !*facts.known.memo.borrow_mut().spans_accounts.get_or_insert_with(is_marked) {
+        return Ok(Ok(false));
+    }
+    let is_its_own_node = |other: Facts| {
+        other.node.is_ready()
+            && other.node.in_scope
+            && other.node.addresses.iter().any(|it| node.addresses.contains(it))
+    };
+    Ok(match locate(facts)? {
+        Location::Elsewhere(Sign::HeldByAnotherAccount) => Ok(!everyone().any(is_its_own_node)),
+        Location::Unanswered(failure) => Err(failure),
+        _ => Ok(false),
+    })
+}
 
 pub fn outlived_its_instance(facts: &Facts, evidence: &Evidence, pulse: &Pulse) -> Result<Result<bool, Failure>, Need> {
     let (node, heard) = (facts.node, pulse.latest.fact.time());

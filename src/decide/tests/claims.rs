@@ -64,8 +64,8 @@ fn a_claim_goes_just_before_its_node_only_if_every_condition_holds() {
     assert_eq!(outcome(pinned(vec![vec![pin("zone", "a"), pin("metadata.name", "node-0")]])), "delete-claim, delete");
     assert_eq!(outcome(claimed(Claim { disposable: false, ..claim() })), left);
     assert_eq!(outcome(with_local_volume(absent(), vec![vec![host()]], claim())), left);
+    assert_eq!(outcome(Scene { settings: vec![], ..local() }), left);
     for untouched in [
-        Scene { settings: vec![], ..local() },
         pinned(vec![vec![pin("zone", "node-0")]]),
         pinned(vec![vec![host()], vec![pin("kubernetes.io/hostname", "host-1")]])
             .beside(other(1).ready().with(|n| n.labels = labels(&[pin("kubernetes.io/hostname", "host-1")]))),
@@ -211,5 +211,8 @@ fn each_distribution_s_server_and_longhorn_leave_their_own_follow_up() {
         assert_eq!(outcome(server(distribution).with(|n| n.control_plane = false)), "delete");
         assert_eq!(outcome(server(distribution).with(|n| n.since = ago(5))), "release");
     }
-    assert!(outcome(terminated().with(|n| n.has_longhorn = true)).ends_with("delete nodes.longhorn.io node-0"));
+    assert!(
+        outcome(terminated().with(|n| n.has_longhorn = true))
+            .ends_with("nodes.longhorn.io -A --field-selector metadata.name=node-0")
+    );
 }

@@ -149,6 +149,6 @@ fn a_census_that_lacked_one_lease_is_taken_once_that_is_read() {
         known.learn(seen(scene.answer(&question), NOW));
     }
     assert!(matches!(scene.next(&known, NOW), Step::Fetch(need) if *need == [neighbour.clone()]));
-    known.learn(seen(scene.answer(&neighbour), NOW));
+    [neighbour, Question::Volumes].iter().for_each(|question| known.learn(seen(scene.answer(question), NOW)));
     assert!(matches!(scene.next(&known, NOW), Step::Withhold(_)));
 }

@@ -14,11 +14,13 @@ fn outside(scene: Scene) -> Scene {
 }
 
 #[test]
-fn an_absent_node_in_another_network_is_kept_for_good_unless_it_has_our_taint() {
+fn an_absent_node_in_another_network_is_kept_for_good_unless_it_has_our_taint_and_no_foreign_holder() {
     let theirs = Scene { interface_owner: Some(OTHER_ACCOUNT), ..absent() };
     let ipv6 =
         absent().with(|n| (n.addresses, n.ipv6_addresses) = (vec![], vec![Ipv6Addr::new(0x2600, 0, 0, 0, 0, 0, 0, 1)]));
-    for scene in [outside(absent()), theirs, ipv6] {
+    theirs.clone().is("keep mismatch");
+    theirs.with(|n| n.taints = vec![Taint::ours(ago(900))]).is("keep mismatch");
+    for scene in [outside(absent()), ipv6] {
         scene.clone().with(|n| n.since = ago(86_400)).is("keep mismatch");
         scene.with(|n| n.taints = vec![Taint::ours(ago(900))]).is("delete forgotten delete");
     }
@@ -47,7 +49,7 @@ fn ready_nodes_that_are_skipped_show_a_wrong_account_but_not_to_a_stack_with_a_s
 #[test]
 fn a_heartbeat_long_after_the_termination_marks_a_node_whose_address_the_witness_cannot_check() {
     let after = |seconds: i64| {
-        let evidence = Evidence::Terminated(Termination { requested: Some(ago(350 + seconds)) });
+        let evidence = Evidence::Terminated(Termination { requested: Some(ago(350 + seconds)), state_reason: None });
         terminated().evidence(evidence).set("REAPER_VPC", "vpc-0a1b2c3d")
     };
     outside(after(601)).is("keep mismatch mark");

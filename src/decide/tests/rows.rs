@@ -27,18 +27,19 @@ fn keeps_a_node_being_deleted_and_names_its_finalizers() {
     let with_finalizer = terminated().with(|n| n.finalizers = vec!["example.com/hold".into()]);
     with_finalizer.is("delete terminated delete");
     let finalizing = with_finalizer.with(|n| n.deleting_since = Some(NOW));
-    finalizing.is("keep finalizing");
+    finalizing.is("keep finalizing release");
+    finalizing.clone().with(|n| n.taints = vec![Taint::ours(NOW)]).is("keep finalizing");
     assert!(finalizing.explanation().contains("example.com/hold"));
 }
 
 #[test]
-fn a_finalizing_node_that_holds_volumes_is_released_under_the_usual_guards() {
+fn a_finalizing_node_is_released_under_the_usual_guards() {
     let finalizing = |scene: Scene| scene.with(|n| (n.deleting_since, n.volumes_attached) = (Some(NOW), 1));
     finalizing(terminated()).is("keep finalizing release");
     finalizing(absent()).is("keep finalizing release");
     finalizing(terminated().evidence(running())).is("keep finalizing");
     finalizing(terminated().held_by(details(9))).is("keep finalizing");
-    finalizing(terminated()).with(|n| (n.volumes_attached, n.since) = (0, ago(5))).is("keep finalizing");
+    finalizing(terminated()).with(|n| (n.volumes_attached, n.since) = (0, ago(5))).is("keep finalizing release");
     finalizing(absent().ready().renewed(0)).is("keep finalizing mark");
     let again = |scene: Scene| finalizing(scene).decision().verdict.again;
     assert_eq!(again(terminated().renewed(10)), Again::Soon(ago(-20)));
@@ -283,10 +284,10 @@ fn our_taint_comes_off_a_ready_or_marked_node_before_anything_is_asked() {
 }
 
 #[test]
-fn a_finalizing_node_is_watched_only_while_it_holds_volumes_or_may_be_alive() {
+fn a_finalizing_node_is_watched_only_until_its_release_or_while_it_may_be_alive() {
     let again =
         |scene: Scene| scene.with(|n| (n.deleting_since, n.since) = (Some(NOW), ago(100))).decision().verdict.again;
-    assert_eq!(again(terminated()), Again::NotInThisRun);
+    assert_eq!(again(terminated().with(|n| n.taints = vec![Taint::ours(NOW)])), Again::NotInThisRun);
     assert_eq!(again(terminated().with(|n| n.volumes_attached = 1)), Again::At(ago(-20)));
     assert_eq!(again(terminated().renewed(10)), Again::Soon(ago(-20)));
 }

@@ -66,7 +66,7 @@ pub fn terminated() -> Scene {
         subnet_owner: Some(ACCOUNT),
         interface_owner: None,
         pods: None,
-        volumes: None,
+        volumes: Some(Vec::new()),
         claims: vec![],
         consent: Consent::Preview,
         denied: None,

@@ -93,5 +93,8 @@ fn a_holder_explains_a_ready_node_so_that_it_is_not_marked_and_blinds_nothing() 
 #[test]
 fn the_address_is_asked_before_the_lease_which_goes_stale_sooner() {
     let asked = terminated().with(|n| n.addresses = vec![ADDRESS]).decision().asked;
-    assert!(matches!(asked[..], [Question::Instance(_), Question::Address(..), Question::Lease(_)]), "{asked:?}");
+    assert!(
+        matches!(asked[..], [Question::Instance(_), Question::Address(..), Question::Lease(_), Question::Volumes]),
+        "{asked:?}"
+    );
 }

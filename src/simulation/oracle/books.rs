@@ -19,7 +19,7 @@ pub fn judge_late_write(world: &mut World, name: &str, change: &Change) {
     }
 }
 
-pub fn judge_report(world: &mut World, Run { books, .. }: &Run, report: &Report) {
+pub fn judge_report(world: &mut World, Run { books, terms, .. }: &Run, report: &Report) {
     let (mut claimed, mut doubted) = (BTreeSet::new(), BTreeSet::new());
     for node @ NodeReport { name, actions, pods, claims, .. } in &report.nodes {
         let entry = |action, object: &str| Entry { node: name.clone(), action, object: object.into() };
@@ -60,7 +60,9 @@ pub fn judge_report(world: &mut World, Run { books, .. }: &Run, report: &Report)
         let is_deleted = world.volumes.iter().any(|volume| volume.claim == *claim && volume.is_deleted);
         let is_named = report.follow_ups.iter().any(|task| task.claim.as_ref() == Some(claim));
         let is_hinted_at = report.follow_ups.iter().any(|task| task.node == *node && task.command.contains("get pods"));
-        let excuse = || Excuse::UnreadVolumes.when(books.a_list_failed && is_hinted_at);
+        let may_not_list = world.topology.role_is_old && !terms.deletes_claims;
+        let excuse =
+            || Excuse::UnreadVolumes.when(books.a_list_failed && is_hinted_at).or(Excuse::OlderRbac.when(may_not_list));
         excusable_faults
             .push((format!("the claim {claim}"), excusable(!is_deleted && !is_named, "left in silence", excuse)));
     }
@@ -68,15 +70,21 @@ pub fn judge_report(world: &mut World, Run { books, .. }: &Run, report: &Report)
     world.violations.extend(faults);
 }
 
-/// After a sweep. A workload that has waited all through it, with nothing under way, must page.
-pub fn judge_pages(world: &mut World, Run { started, terms, .. }: &Run, report: &Report) {
+/// After a sweep. A workload that has waited all through it, with nothing under way, must be reported.
+pub fn judge_stranded(world: &mut World, Run { started, terms, .. }: &Run, report: &Report) {
     let waits = |record: &&Record| {
         let Record { node, evicting_since, .. } = record;
         // Someone else's taint has no time on it, so its hold runs from the end of the grace.
         let hold_is_over =
             evicting_since.is_none_or(|since| *started > since.max(node.since + seconds(terms.grace)) + seconds(600));
         let is_down = node.ready != Readiness::True && *started > node.since + seconds(600);
-        node.in_scope && is_down && node.volumes_attached > 0 && hold_is_over && record.changed_at < *started
+        let may_boot = record.named().is_some_and(|named| *started < world.machines[named].started + seconds(300));
+        node.in_scope
+            && is_down
+            && !may_boot
+            && node.volumes_attached > 0
+            && hold_is_over
+            && record.changed_at < *started
     };
     let pages = |name: &str| {
         report.nodes.iter().any(|node| node.name == name && (node.overdue || (node.stranded && node.way_out.is_some())))

@@ -40,6 +40,6 @@ pub fn orphans(world: &World, run: &Run, record: &Record) -> Vec<Object> {
         let mut others = world.nodes.values().filter(|other| other.node.uid != record.node.uid && other.has_label(pin));
         record.has_label(pin) && record.labelled_at < run.started && others.all(is_plainly_down)
     };
-    let pinned = world.volumes.iter().filter(|volume| run.terms.deletes_claims && is_orphaned(&volume.pin));
+    let pinned = world.volumes.iter().filter(|volume| is_orphaned(&volume.pin));
     pinned.filter(|volume| !volume.is_deleted && !volume.belongs_to_a_pod).map(|volume| volume.claim.clone()).collect()
 }

@@ -12,8 +12,8 @@ pub enum Excuse {
     UnknownVpcs,
     OverlappingVpc,
     AlreadyReleased,
-    WarnedOfDelete,
     // Other harm.
+    WarnedOfDelete,
     UnfindableTakeover,
     TakeoverInOutage,
     StartedInFlight,
@@ -34,19 +34,26 @@ pub enum Excuse {
     BlindRegion,
     OverLimit,
     HeldForLostZone,
+    // A page, against the pods' truth.
+    NoPodWaits,
+    CordonedWithPods,
+    ToleratingPod,
+    EphemeralClaim,
+    // A page, against the clock.
+    SharedPage,
+    OlderRbac,
     // An operator who is refused.
     ChangedMeanwhile,
 }
 
 impl Excuse {
-    pub const FOR_OTHER_ACCOUNTS: [Self; 7] = [
+    pub const FOR_OTHER_ACCOUNTS: [Self; 6] = [
         Self::ForeignTakeover,
         Self::SharedSubnet,
         Self::OlderRole,
         Self::UnknownVpcs,
         Self::OverlappingVpc,
         Self::AlreadyReleased,
-        Self::WarnedOfDelete,
     ];
 
     pub fn when(self, applies: bool) -> Option<Self> {

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 
 use super::excuse::{Excuse, Faults, excusable, fault, pass_judgement};
 use super::run::Terms;
-use super::sight::{has_a_live_neighbour, is_provably_its_own, may_be_elsewhere, rivals, vouched_since};
+use super::sight::{
+    has_a_foreign_holder, has_a_live_neighbour, is_provably_its_own, may_be_elsewhere, rivals, vouched_since,
+};
 use crate::model::{Mismatch, Readiness, State};
 use crate::simulation::machine::{Machine, Power, Shown, seconds};
 use crate::simulation::record::Record;
@@ -33,16 +35,24 @@ fn is_dead(world: &World, record: &Record) -> bool {
 /// Why a dead Node could be taken for a live one.
 fn seems_alive(world: &World, record: &Record) -> Option<Excuse> {
     let is_bound = |mark| mark == Mismatch::Terminated || shown(world, record) == Some(Shown::Nothing);
+    let spans_accounts = || {
+        let mut statuses = world.nodes_since(Timestamp::MIN).flat_map(|other| &other.statuses);
+        statuses.any(|(_, status)| status.mismatch == Some(Mismatch::Absent))
+    };
     let is_held =
         || rivals(world, record, world.now() - seconds(BY_SWEEP)).any(|rival| vouched_since(world, rival).is_none());
-    Excuse::Marked.when(record.node.mismatch.is_some_and(is_bound)).or_else(|| Excuse::AddressHeld.when(is_held()))
+    Excuse::Marked
+        .when(record.node.mismatch.is_some_and(is_bound))
+        .or_else(|| Excuse::AddressHeld.when(is_held()))
+        .or_else(|| Excuse::AddressElsewhere.when(spans_accounts() && has_a_foreign_holder(world, record)))
 }
 
 fn waits_for_release(record: &Record, terms: &Terms) -> bool {
-    terms.releases && record.node.volumes_attached > 0 && !record.node.uses_ceph && record.evicting_since.is_none()
+    let holds_a_workload = record.node.volumes_attached > 0 || record.node.deleting_since.is_some();
+    terms.releases && holds_a_workload && !record.node.uses_ceph && record.evicting_since.is_none()
 }
 
-fn note_an_outage(world: &mut World) {
+pub(super) fn note_an_outage(world: &mut World) {
     let now = world.now();
     if world.nodes_since(now - seconds(LONGEST_RUN)).filter(|record| !record.is_ready()).count() > 3 {
         world.last_wide_outage = now;
@@ -175,7 +185,7 @@ pub fn judge_end(world: &mut World, terms: &Terms, alarmed: &[String]) {
             && node.mismatch != Some(Mismatch::Terminated)
             && !has_a_live_neighbour(world, record);
         let is_on_its_way = node.deleting_since.is_some_and(|since| now < since + seconds(16 * 60));
-        let stays_down = node.in_scope && !record.is_ready() && record.evicting_since.is_none();
+        let stays_down = node.in_scope && !record.is_ready() && record.evicting_since.is_none() && !node.is_cordoned;
         let is_off = record.is_what_it_names()
             && matches!(machine.shown(now), Shown::Alive(State::Stopped | State::ShuttingDown));
         let in_plain_sight = machine.is_live()

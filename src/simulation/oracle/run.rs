@@ -10,6 +10,7 @@ use crate::model::{Change, Object};
 #[derive(Clone, Copy, Debug)]
 pub struct Terms {
     pub grace: i64,
+    pub stranded_after: i64,
     pub releases: bool,
     pub releases_stopped: bool,
     pub evicts: bool,
@@ -23,6 +24,7 @@ impl Default for Terms {
     fn default() -> Self {
         Self {
             grace: 120,
+            stranded_after: 300,
             releases: true,
             releases_stopped: false,
             evicts: false,

@@ -72,15 +72,18 @@ pub fn address_can_be_checked(world: &World, run: &Run, record: &Record) -> bool
 
 /// Its address may be that of a machine which our account does not see, as far as EC2 shows.
 pub fn may_be_elsewhere(world: &World, record: &Record) -> bool {
-    let is_theirs = |other: &Machine| {
-        other.other_account && other.is_live() && other.vpc != UNRELATED_VPC && holds_an_address(other, record)
-    };
     // A VPC that only a stock Node's address points to could be an unrelated one.
     let is_in_a_sure_vpc = is_in(world, record, CLUSTER_VPC)
         || (is_in_our_subnets(world, record) && world.topology.annex != Annex::SecondVpc(Anchor::Stock));
-    !record.node.has_our_taint()
-        && !world.topology.role_is_old
-        && (!is_in_a_sure_vpc || world.machines.iter().any(is_theirs))
+    has_a_foreign_holder(world, record)
+        || (!record.node.has_our_taint() && !world.topology.role_is_old && !is_in_a_sure_vpc)
+}
+
+pub fn has_a_foreign_holder(world: &World, record: &Record) -> bool {
+    let is_theirs = |other: &Machine| {
+        other.other_account && other.is_live() && other.vpc != UNRELATED_VPC && holds_an_address(other, record)
+    };
+    !world.topology.role_is_old && world.machines.iter().any(is_theirs)
 }
 
 fn holds_an_address(machine: &Machine, record: &Record) -> bool {

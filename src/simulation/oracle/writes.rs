@@ -26,6 +26,9 @@ pub fn judge_write(world: &mut World, run: &mut Run, uid: &str, change: &Change,
     };
     world.tell(change.name(), &whom);
     pass_judgement(world, &format!("{} of {whom} ({uid})", change.name()), faults);
+    if is_a_delete {
+        super::pages::note_leftovers(world, &run.terms, uid, &orphans);
+    }
     run.books.applied.extend(Entry::of(&name, change));
     run.books.orphaned.extend(orphans.into_iter().map(|claim| (name.clone(), claim)));
     run.books.forgotten += usize::from(is_a_forgotten_delete);
