@@ -69,6 +69,7 @@ pub fn node(number: u32) -> Node {
         mismatch: None,
         annotated: false,
         control_plane: false,
+        is_a_listed_server: false,
         distribution: Distribution::Kubeadm,
         has_longhorn: false,
         hinted_instance: None,

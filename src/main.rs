@@ -5,6 +5,7 @@
 
 mod aws;
 mod cli;
+mod clients;
 mod decide;
 mod doctor;
 mod drill;
@@ -21,7 +22,6 @@ mod net;
 mod reaper;
 mod report;
 mod settings;
-mod setup;
 mod shell;
 #[cfg(test)]
 mod simulation;

@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
 use super::Aws;
-use super::errand::{Answer, Errand, Members};
+use super::call::{AwsCall, AwsResult, Members};
 use super::service::Service;
 use crate::model::keys::METRICS_NAMESPACE;
 use crate::net::Deadline;
@@ -55,7 +55,7 @@ async fn list<T: DeserializeOwned>(
     action: &str,
     parameters: &[(&str, &str)],
     deadline: Deadline,
-) -> Answer<Vec<T>> {
+) -> AwsResult<Vec<T>> {
     #[derive(Deserialize)]
     struct Reply<T> {
         #[serde(rename = "DescribeAlarmsResult", alias = "GetMetricStatisticsResult")]
@@ -68,18 +68,18 @@ async fn list<T: DeserializeOwned>(
         #[serde(default = "Members::default")]
         items: Members<T>,
     }
-    let errand = Errand::new(aws, Service::Monitoring, action, deadline);
-    Ok(errand.query::<Reply<T>>("2010-08-01", parameters).await?.result.items.member)
+    let aws_call = AwsCall::new(aws, Service::Monitoring, action, deadline);
+    Ok(aws_call.query::<Reply<T>>("2010-08-01", parameters).await?.result.items.member)
 }
 
 /// Those of the names that exist.
-pub async fn alarms(aws: &Aws, names: &[String], deadline: Deadline) -> Answer<Vec<Alarm>> {
+pub async fn alarms(aws: &Aws, names: &[String], deadline: Deadline) -> AwsResult<Vec<Alarm>> {
     let keys = Vec::from_iter((1..=names.len()).map(|n| format!("AlarmNames.member.{n}")));
     let parameters = Vec::from_iter(keys.iter().zip(names).map(|(key, name)| (key.as_str(), name.as_str())));
     list(aws, "DescribeAlarms", &parameters, deadline).await
 }
 
-pub async fn sweeps(aws: &Aws, function: &str, span: [Timestamp; 2], deadline: Deadline) -> Answer<Vec<Minute>> {
+pub async fn sweeps(aws: &Aws, function: &str, span: [Timestamp; 2], deadline: Deadline) -> AwsResult<Vec<Minute>> {
     let [start, end] = span.map(|time| format!("{time:.0}"));
     let parameters = [
         ("Namespace", METRICS_NAMESPACE),
@@ -95,15 +95,15 @@ pub async fn sweeps(aws: &Aws, function: &str, span: [Timestamp; 2], deadline: D
 }
 
 /// The latest first.
-pub async fn alarm_attempts(aws: &Aws, alarm: &str, deadline: Deadline) -> Answer<Vec<Attempt>> {
+pub async fn alarm_attempts(aws: &Aws, alarm: &str, deadline: Deadline) -> AwsResult<Vec<Attempt>> {
     let parameters = [("AlarmName", alarm), ("HistoryItemType", "Action"), ("ScanBy", "TimestampDescending")];
     list(aws, "DescribeAlarmHistory", &parameters, deadline).await
 }
 
-pub async fn set_alarm_state(aws: &Aws, alarm: &str, state: &str, reason: &str, deadline: Deadline) -> Answer<()> {
+pub async fn set_alarm_state(aws: &Aws, alarm: &str, state: &str, reason: &str, deadline: Deadline) -> AwsResult<()> {
     let parameters = [("AlarmName", alarm), ("StateValue", state), ("StateReason", reason)];
-    let errand = Errand::new(aws, Service::Monitoring, "SetAlarmState", deadline);
-    errand.query::<IgnoredAny>("2010-08-01", &parameters).await.map(drop)
+    let aws_call = AwsCall::new(aws, Service::Monitoring, "SetAlarmState", deadline);
+    aws_call.query::<IgnoredAny>("2010-08-01", &parameters).await.map(drop)
 }
 
 /// The lines since then that have `word`, which holds no quote.
@@ -113,7 +113,7 @@ pub async fn log_lines(
     word: &str,
     since: Timestamp,
     deadline: Deadline,
-) -> Answer<Vec<String>> {
+) -> AwsResult<Vec<String>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Page {
@@ -124,15 +124,15 @@ pub async fn log_lines(
     struct Line {
         message: String,
     }
-    let errand = Errand::new(aws, Service::Logs, "FilterLogEvents", deadline);
+    let aws_call = AwsCall::new(aws, Service::Logs, "FilterLogEvents", deadline);
     let pattern = format!("\"{word}\"");
     let mut request = json!({"logGroupName": group, "filterPattern": pattern, "startTime": since.as_millisecond()});
     let mut lines = Vec::new();
     for _ in 0..MOST_LOG_PAGES {
-        let page: Page = errand.json("Logs_20140328", request.clone()).await?;
+        let page: Page = aws_call.json("Logs_20140328", request.clone()).await?;
         lines.extend(page.events.into_iter().map(|line| line.message));
         let Some(token) = page.next_token else { return Ok(lines) };
         request["nextToken"] = token.into();
     }
-    Err(errand.unanswered(super::client::AwsError::BadReply("paged without end")))
+    Err(aws_call.unanswered(super::client::AwsError::BadReply("paged without end")))
 }

@@ -7,13 +7,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Aws;
+use super::call::{AwsCall, AwsResult, from_xml};
 use super::client::{AwsError, Operation};
 use super::ec2_describe::{self, Describe, details};
 use super::ec2_xml::{Listed, Reservation};
-use super::errand::{Answer, Errand, from_xml};
 use super::service::Service;
 use crate::decide::Disposal;
-use crate::model::{InstanceId, Machine, Region, Stamp, keys};
+use crate::model::{DrillInstance, InstanceId, Region, Stamp, keys};
 use crate::net::Deadline;
 
 const VERSION: &str = "2016-11-15";
@@ -31,7 +31,7 @@ pub struct Launch<'a> {
 }
 
 /// Makes one attempt.
-pub async fn launch(aws: &Aws, launch: &Launch<'_>) -> Answer<Machine> {
+pub async fn launch(aws: &Aws, launch: &Launch<'_>) -> AwsResult<DrillInstance> {
     let stamp = launch.stamp;
     let script = BASE64_STANDARD.encode(format!("#!/bin/sh\nshutdown -h +{}\n", launch.minutes_to_live));
     // EC2 refuses a token that it has seen with other parameters.
@@ -63,27 +63,31 @@ pub async fn launch(aws: &Aws, launch: &Launch<'_>) -> Answer<Machine> {
     );
     parameters.extend(tags.iter().map(|(name, value)| (name.as_str(), value.as_str())));
 
-    let errand = Errand::new(aws, Service::Ec2, "RunInstances", Deadline::after(LAUNCH_PATIENCE * 3));
-    let call = Operation { patience: LAUNCH_PATIENCE, ..errand.form(VERSION, &parameters) };
+    let aws_call = AwsCall::new(aws, Service::Ec2, "RunInstances", Deadline::after(LAUNCH_PATIENCE * 3));
+    let call = Operation { patience: LAUNCH_PATIENCE, ..aws_call.form(VERSION, &parameters) };
     let parse = |body: &[u8]| {
-        let launched = from_xml::<Reservation>(body)?.first().and_then(|listed| machine(errand.region, listed));
+        let launched = from_xml::<Reservation>(body)?.first().and_then(|listed| machine(aws_call.region, listed));
         launched.ok_or(AwsError::BadReply("without an instance"))
     };
-    let launched = aws.call_once(&call, parse, errand.deadline).await.map_err(|error| errand.unanswered(error))?;
+    let launched = aws.call_once(&call, parse, aws_call.deadline).await.map_err(|error| aws_call.unanswered(error))?;
     // The reply need not repeat what we sent.
-    Ok(Machine { stamp: Some(stamp.clone()), client_token: client_token.clone(), ..launched })
+    Ok(DrillInstance { stamp: Some(stamp.clone()), client_token: client_token.clone(), ..launched })
 }
 
-pub async fn find_machines(aws: &Aws, filters: &[(&str, &[String])], deadline: Deadline) -> Answer<Vec<Machine>> {
-    let errand = Errand::new(aws, Service::Ec2, "DescribeInstances", deadline);
+pub async fn find_machines(
+    aws: &Aws,
+    filters: &[(&str, &[String])],
+    deadline: Deadline,
+) -> AwsResult<Vec<DrillInstance>> {
+    let aws_call = AwsCall::new(aws, Service::Ec2, "DescribeInstances", deadline);
     let parameters = ec2_describe::filters(filters, 200);
-    let call = Describe { region: errand.region, parameters, most_listed: 1000, keep: &|_| true };
-    call.read(aws, machine, deadline).await.map_err(|error| errand.unanswered(error))
+    let call = Describe { region: aws_call.region, parameters, most_listed: 1000, keep: &|_| true };
+    call.read(aws, machine, deadline).await.map_err(|error| aws_call.unanswered(error))
 }
 
-fn machine(region: &Region, listed: &Listed) -> Option<Machine> {
+fn machine(region: &Region, listed: &Listed) -> Option<DrillInstance> {
     let details = details(region, InstanceId::parse(&listed.instance_id)?, listed);
-    Some(Machine {
+    Some(DrillInstance {
         instance: details.instance,
         address: details.address,
         state: details.state.to_string(),
@@ -94,16 +98,16 @@ fn machine(region: &Region, listed: &Listed) -> Option<Machine> {
     })
 }
 
-pub async fn terminate(aws: &Aws, machine: &Disposal<Machine>, deadline: Deadline) -> Answer<()> {
+pub async fn terminate(aws: &Aws, machine: &Disposal<DrillInstance>, deadline: Deadline) -> AwsResult<()> {
     #[derive(Deserialize)]
     struct Reply {
         #[serde(rename = "instancesSet")]
         _instances: IgnoredAny,
     }
     let parameters = [("InstanceId.1", machine.instance.id.as_str()), ("SkipOsShutdown", "true")];
-    let errand = Errand::new(aws, Service::Ec2, "TerminateInstances", deadline);
-    match errand.query::<Reply>(VERSION, &parameters).await {
-        Err(refusal) if refusal.error.code() == "UnknownParameter" => errand.query(VERSION, &parameters[..1]).await,
+    let aws_call = AwsCall::new(aws, Service::Ec2, "TerminateInstances", deadline);
+    match aws_call.query::<Reply>(VERSION, &parameters).await {
+        Err(refusal) if refusal.error.code() == "UnknownParameter" => aws_call.query(VERSION, &parameters[..1]).await,
         answer => answer,
     }
     .map(drop)

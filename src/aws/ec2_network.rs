@@ -134,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn an_interface_belongs_to_its_instance_s_account_and_holds_each_of_its_addresses() {
+    fn an_interface_belongs_to_its_instances_account_and_holds_each_of_its_addresses() {
         let ours = "<ownerId>000000000001</ownerId>";
         let second = "<privateIpAddress>10.0.0.1</privateIpAddress>\
             <privateIpAddressesSet><item><privateIpAddress>10.0.0.7</privateIpAddress></item></privateIpAddressesSet>";

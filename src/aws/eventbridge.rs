@@ -4,15 +4,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Aws;
-use super::errand::{Answer, Errand};
+use super::call::{AwsCall, AwsResult};
 use super::lambda::{Deployed, queues};
 use super::service::Service;
 use crate::net::Deadline;
 
 #[derive(Clone, Debug)]
 pub struct Wiring {
-    pub sweep: Answer<Link>,
-    pub event: Answer<Link>,
+    pub sweep: AwsResult<Link>,
+    pub event: AwsResult<Link>,
 }
 
 /// With the rule's name. Of several rules, the greatest counts.
@@ -77,7 +77,7 @@ fn best(rules: &[Rule], is_wanted: fn(&Rule) -> bool, is_delivered: bool) -> Lin
     rules.iter().filter(|rule| is_wanted(rule)).map(|rule| rule.link(is_delivered)).max().unwrap_or(Link::Missing)
 }
 
-async fn through_a_queue(aws: &Aws, function: &Deployed, deadline: Deadline) -> Answer<Link> {
+async fn through_a_queue(aws: &Aws, function: &Deployed, deadline: Deadline) -> AwsResult<Link> {
     let mut link = Link::Missing;
     for (queue, is_read) in queues(aws, &function.name, deadline).await? {
         link = link.max(best(&rules(aws, &queue, deadline).await?, Rule::takes_terminations, is_read));
@@ -85,17 +85,17 @@ async fn through_a_queue(aws: &Aws, function: &Deployed, deadline: Deadline) -> 
     Ok(link)
 }
 
-async fn rules(aws: &Aws, target: &str, deadline: Deadline) -> Answer<Vec<Rule>> {
+async fn rules(aws: &Aws, target: &str, deadline: Deadline) -> AwsResult<Vec<Rule>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Names {
         rule_names: Vec<String>,
     }
-    let errand = |action| Errand::new(aws, Service::Events, action, deadline);
-    let names: Names = errand("ListRuleNamesByTarget").json("AWSEvents", json!({"TargetArn": target})).await?;
+    let aws_call = |action| AwsCall::new(aws, Service::Events, action, deadline);
+    let names: Names = aws_call("ListRuleNamesByTarget").json("AWSEvents", json!({"TargetArn": target})).await?;
     let mut rules = Vec::new();
     for name in names.rule_names {
-        rules.push(errand("DescribeRule").json("AWSEvents", json!({"Name": name})).await?);
+        rules.push(aws_call("DescribeRule").json("AWSEvents", json!({"Name": name})).await?);
     }
     Ok(rules)
 }

@@ -9,8 +9,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::Aws;
+use super::call::{AwsCall, AwsResult};
 use super::client::{AwsError, Operation};
-use super::errand::{Answer, Errand};
 use super::service::Service;
 use crate::failure::{Failure, Kind};
 use crate::model::Region;
@@ -110,7 +110,7 @@ pub async fn read_function(aws: &Aws, name: &str, deadline: Deadline) -> Result<
 }
 
 /// Each source's ARN, and whether Lambda reads it.
-pub(super) async fn queues(aws: &Aws, function: &str, deadline: Deadline) -> Answer<Vec<(String, bool)>> {
+pub(super) async fn queues(aws: &Aws, function: &str, deadline: Deadline) -> AwsResult<Vec<(String, bool)>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Listed {
@@ -122,9 +122,9 @@ pub(super) async fn queues(aws: &Aws, function: &str, deadline: Deadline) -> Ans
         event_source_arn: Option<String>,
         state: String,
     }
-    let errand = Errand::new(aws, Service::Lambda, "ListEventSourceMappings", deadline);
-    let list = Operation::get(Service::Lambda, errand.region, &["2015-03-31", "event-source-mappings"]);
-    let listed: Listed = errand.rest(&Operation { query: &[("FunctionName", function)], ..list }).await?;
+    let aws_call = AwsCall::new(aws, Service::Lambda, "ListEventSourceMappings", deadline);
+    let list = Operation::get(Service::Lambda, aws_call.region, &["2015-03-31", "event-source-mappings"]);
+    let listed: Listed = aws_call.rest(&Operation { query: &[("FunctionName", function)], ..list }).await?;
     let queue = |it: Mapping| Some((it.event_source_arn?, !it.state.starts_with("Disabl")));
     Ok(listed.event_source_mappings.into_iter().filter_map(queue).collect())
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Aws;
-use super::errand::{Answer, Errand, Members};
+use super::call::{AwsCall, AwsResult, Members};
 use super::service::Service;
 use crate::model::Topic;
 use crate::net::Deadline;
@@ -14,9 +14,9 @@ const MOST_PAGES: usize = 10;
 
 pub struct TopicFacts {
     pub policy: String,
-    pub key: Option<Answer<Key>>,
+    pub key: Option<AwsResult<Key>>,
     /// Whether each subscription is confirmed.
-    pub subscriptions: Answer<Vec<bool>>,
+    pub subscriptions: AwsResult<Vec<bool>>,
 }
 
 pub enum Key {
@@ -26,7 +26,7 @@ pub enum Key {
     WithPolicy(String),
 }
 
-pub async fn examine_topic(aws: &Aws, topic: &Topic, deadline: Deadline) -> Answer<TopicFacts> {
+pub async fn examine_topic(aws: &Aws, topic: &Topic, deadline: Deadline) -> AwsResult<TopicFacts> {
     #[derive(Deserialize)]
     struct Reply {
         #[serde(rename = "GetTopicAttributesResult")]
@@ -46,19 +46,19 @@ pub async fn examine_topic(aws: &Aws, topic: &Topic, deadline: Deadline) -> Answ
         key: String,
         value: String,
     }
-    let errand = |service, action| Errand { region: &topic.region, ..Errand::new(aws, service, action, deadline) };
-    let reply: Reply = errand(Service::Sns, "GetTopicAttributes").query(VERSION, &[("TopicArn", &topic.arn)]).await?;
+    let aws_call = |service, action| AwsCall { region: &topic.region, ..AwsCall::new(aws, service, action, deadline) };
+    let reply: Reply = aws_call(Service::Sns, "GetTopicAttributes").query(VERSION, &[("TopicArn", &topic.arn)]).await?;
     let entries = reply.result.attributes.entry;
     let attribute = |key| entries.iter().find(|it| it.key == key && !it.value.is_empty()).map(|it| it.value.clone());
     let key = match attribute("KmsMasterKeyId") {
-        Some(id) => Some(key(errand(Service::Kms, "DescribeKey"), &id).await),
+        Some(id) => Some(key(aws_call(Service::Kms, "DescribeKey"), &id).await),
         None => None,
     };
-    let subscriptions = subscriptions(errand(Service::Sns, "ListSubscriptionsByTopic"), topic).await;
+    let subscriptions = subscriptions(aws_call(Service::Sns, "ListSubscriptionsByTopic"), topic).await;
     Ok(TopicFacts { policy: attribute("Policy").unwrap_or_default(), key, subscriptions })
 }
 
-async fn key(describe: Errand<'_>, id: &str) -> Answer<Key> {
+async fn key(describe: AwsCall<'_>, id: &str) -> AwsResult<Key> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Described {
@@ -81,7 +81,7 @@ async fn key(describe: Errand<'_>, id: &str) -> Answer<Key> {
     }
     let key = describe.json::<Described>("TrentService", json!({"KeyId": id})).await?.key_metadata;
     let (read, request) =
-        (Errand { action: "GetKeyPolicy", ..describe }, json!({"KeyId": key.arn, "PolicyName": "default"}));
+        (AwsCall { action: "GetKeyPolicy", ..describe }, json!({"KeyId": key.arn, "PolicyName": "default"}));
     Ok(match (key.key_manager.as_str(), key.enabled) {
         ("AWS", _) => Key::OfAws,
         (_, false) => Key::Disabled,
@@ -90,7 +90,7 @@ async fn key(describe: Errand<'_>, id: &str) -> Answer<Key> {
 }
 
 /// Stops at the first page with a confirmed one.
-async fn subscriptions(errand: Errand<'_>, topic: &Topic) -> Answer<Vec<bool>> {
+async fn subscriptions(aws_call: AwsCall<'_>, topic: &Topic) -> AwsResult<Vec<bool>> {
     #[derive(Deserialize)]
     struct Reply {
         #[serde(rename = "ListSubscriptionsByTopicResult")]
@@ -112,7 +112,7 @@ async fn subscriptions(errand: Errand<'_>, topic: &Topic) -> Answer<Vec<bool>> {
     let (mut all, mut token) = (Vec::new(), None::<String>);
     for _ in 0..MOST_PAGES {
         let parameters = [("TopicArn", &*topic.arn)].into_iter().chain(token.as_deref().map(|it| ("NextToken", it)));
-        let page = errand.query::<Reply>(VERSION, &Vec::from_iter(parameters)).await?.result;
+        let page = aws_call.query::<Reply>(VERSION, &Vec::from_iter(parameters)).await?.result;
         all.extend(page.subscriptions.member.iter().map(|it| it.subscription_arn.starts_with("arn:")));
         token = page.next_token.filter(|token| !token.is_empty());
         if token.is_none() || all.contains(&true) {

@@ -6,18 +6,18 @@ use super::orders::Orders;
 use super::provider_id;
 use super::question::confirm;
 use super::terminal::{self, Table};
-use crate::decide::{Consent, Wish};
+use crate::clients::{Clients, LiveReaper};
+use crate::decide::{Consent, OrderKind};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Placement};
 use crate::reaper::{Cloud, Cluster, Request, Scope};
 use crate::report::Case;
-use crate::setup::{LiveReaper, Setup};
 use crate::text::count;
 
 const REMINDER: &str = "Adopted Nodes are managed only with REAPER_ADOPT=true, or --adopt.";
 
-pub async fn run(setup: &Setup, options: &AdoptOptions) -> Result<Exit, Failure> {
-    let reaper = setup.reaper()?;
+pub async fn run(clients: &Clients, options: &AdoptOptions) -> Result<Exit, Failure> {
+    let reaper = clients.reaper()?;
     let only = options.node.as_deref().map(node_name).transpose()?;
     let exit = match only.zip(options.instance.as_deref()) {
         Some((name, instance)) => by_hand(&reaper, name, instance, options.asking).await?,
@@ -83,7 +83,7 @@ async fn by_hand(reaper: &LiveReaper, name: &str, typed: &str, asking: Asking) -
         .locate(node.regions.first().or(reaper.cloud.home().as_ref()))
         .ok_or_else(|| usage("The instance's region is not known", "Pass --region"))?;
     let id = instance.id.clone();
-    let orders = Orders::preview(reaper, vec![node], &Wish::Adopt(instance)).await?;
+    let orders = Orders::preview(reaper, vec![node], &OrderKind::Adopt(instance)).await?;
     let warning = orders.planned.first().ok_or_else(|| no_such_node(name))?.warning();
     if reaper.settings.dry_run {
         warning.iter().for_each(|warning| terminal::note(warning));

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
+use crate::clients::LiveReaper;
 use crate::decide::{MEND_PROVIDER_ID, Reason, TURN_ADOPTION_ON};
 use crate::model::{Evidence, Identity};
 use crate::net::Deadline;
 use crate::reaper::{Cluster, Freshness};
-use crate::report::{Case, Outcome, Partition, way_out};
+use crate::report::{Case, Outcome, SilentGroup, way_out};
 use crate::settings::Settings;
-use crate::setup::LiveReaper;
 use crate::shell;
 use crate::text::{count, excerpt, span};
 
@@ -21,9 +21,9 @@ const MOST_POD_LISTS: usize = 20;
 /// The workloads that wait come first.
 pub async fn advice(outcome: &Outcome, reaper: &LiveReaper) -> Vec<String> {
     let (cases, now) = (|| outcome.cases.iter().flatten(), outcome.finished);
-    let partition = Partition::among(cases());
+    let silent_group = SilentGroup::among(cases());
     let waits = |case: &&Case| (case.is_stranded && case.planned.is_none()) || case.keeps_a_volume();
-    let alone = cases().filter(waits).filter(|case| !partition.as_ref().is_some_and(|it| it.has(case)));
+    let alone = cases().filter(waits).filter(|case| !silent_group.as_ref().is_some_and(|it| it.has(case)));
     let line = async |(number, case): (usize, &Case)| {
         let state = if case.is_stranded { "is stranded" } else { "is down" };
         let pods = if number < MOST_POD_LISTS { waiting_pods(reaper, case).await } else { None };
@@ -33,7 +33,7 @@ pub async fn advice(outcome: &Outcome, reaper: &LiveReaper) -> Vec<String> {
         format!("{} {state}.{}{pods} {}", case.node.name, volumes.unwrap_or_default(), way_out(case, now))
     };
     let lines = join_all(alone.enumerate().map(line)).await;
-    partition.map(|it| it.describe(now)).into_iter().chain(lines).chain(chores(outcome, &reaper.settings)).collect()
+    silent_group.map(|it| it.describe(now)).into_iter().chain(lines).chain(chores(outcome, &reaper.settings)).collect()
 }
 
 /// `None` if there are none, or the credential may not list them.

@@ -4,14 +4,14 @@ use super::args::{Connection, Output};
 use super::command::{Exit, WORKING_TIME};
 use super::deployed;
 use super::terminal::{self, Table, Tone};
+use crate::clients::Clients;
 use crate::doctor::{Checkup, Credential, Status, examine, examine_deployment};
 use crate::failure::Failure;
 use crate::net::Deadline;
-use crate::setup::Setup;
 
-pub async fn run(setup: Result<Setup, Failure>, flags: &Connection, output: Output) -> Result<Exit, Failure> {
-    let mut checkup = examine(setup.as_ref(), Deadline::after(WORKING_TIME)).await;
-    if let (Some(function), Ok(Ok(aws))) = (flags.function(), setup.map(|setup| setup.loader.aws)) {
+pub async fn run(clients: Result<Clients, Failure>, flags: &Connection, output: Output) -> Result<Exit, Failure> {
+    let mut checkup = examine(clients.as_ref(), Deadline::after(WORKING_TIME)).await;
+    if let (Some(function), Ok(Ok(aws))) = (flags.function(), clients.map(|clients| clients.loader.aws)) {
         checkup.excuse(Credential::Aws);
         if !flags.function_kubeconfig {
             checkup.excuse(Credential::Kubernetes);

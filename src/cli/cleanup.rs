@@ -7,15 +7,15 @@ use super::command::{Exit, deadline};
 use super::orders::{NoCloud, Orders};
 use super::question::confirm;
 use super::terminal::{self, Table};
-use crate::decide::Wish;
+use crate::clients::Clients;
+use crate::decide::OrderKind;
 use crate::failure::Failure;
 use crate::reaper::Reaper;
-use crate::setup::Setup;
 use crate::text::count;
 
-pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
-    let cluster = setup.cluster();
-    let mut nodes = cluster.selected_nodes(deadline(&setup.settings)).await?;
+pub async fn run(clients: &Clients, asking: Asking) -> Result<Exit, Failure> {
+    let cluster = clients.cluster();
+    let mut nodes = cluster.selected_nodes(deadline(&clients.settings)).await?;
     nodes.retain(|node| node.annotated || node.has_our_taint());
     if nodes.is_empty() {
         return terminal::print("No Node has our taint or annotations.\n").map(|()| Exit::Success);
@@ -26,7 +26,7 @@ pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
         table.plain_row(&[&node.name, yes_or_no(node.has_our_taint()), yes_or_no(node.annotated)]);
     }
     terminal::print(&table.render())?;
-    if setup.settings.dry_run {
+    if clients.settings.dry_run {
         terminal::note("This is a dry run, so nothing was changed.");
         return Ok(Exit::Success);
     }
@@ -37,6 +37,6 @@ pub async fn run(setup: &Setup, asking: Asking) -> Result<Exit, Failure> {
     if !confirm(&cluster.api, &question, asking).await {
         return Ok(Exit::Declined);
     }
-    let reaper = Reaper::new(cluster, NoCloud, setup.settings.clone(), Timestamp::now);
-    Orders::preview(&reaper, nodes, &Wish::Clean).await?.carry_out_and_tell("cleaned", |_, failure| failure).await
+    let reaper = Reaper::new(cluster, NoCloud, clients.settings.clone(), Timestamp::now);
+    Orders::preview(&reaper, nodes, &OrderKind::Clean).await?.carry_out_and_tell("cleaned", |_, failure| failure).await
 }

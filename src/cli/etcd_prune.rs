@@ -6,19 +6,19 @@ use super::args::EtcdOptions;
 use super::command::{Exit, deadline};
 use super::question::confirm;
 use super::terminal::{self, Table};
+use crate::clients::{Clients, LiveReaper};
 use crate::decide::EtcdFacts;
 use crate::etcd::Etcd;
 use crate::failure::{Failure, Kind};
 use crate::model::{Health, Member};
 use crate::reaper::{Cloud, Cluster};
-use crate::setup::{LiveReaper, Setup};
 use crate::text::count;
 
 const REMOVAL: &str = "remove-member";
 
-pub async fn run(setup: &Setup, options: &EtcdOptions) -> Result<Exit, Failure> {
+pub async fn run(clients: &Clients, options: &EtcdOptions) -> Result<Exit, Failure> {
     let etcd = Etcd::open(&options.endpoint, &options.cacert, &options.cert, &options.key)?;
-    let reaper = setup.reaper()?;
+    let reaper = clients.reaper()?;
     let facts = survey(&etcd, &reaper).await?;
     terminal::print(&render(&facts))?;
     let removable: Vec<_> = facts.members.iter().filter(|member| facts.removal(member).is_ok()).collect();
@@ -32,7 +32,7 @@ pub async fn run(setup: &Setup, options: &EtcdOptions) -> Result<Exit, Failure> 
         };
     };
     let label = format!("member {:x} ({})", member.id, member.name.escape_default());
-    if setup.settings.dry_run {
+    if clients.settings.dry_run {
         return terminal::print(&format!("\n{label} would be removed (dry run)\n")).map(|()| Exit::Success);
     }
     if !confirm(

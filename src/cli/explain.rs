@@ -8,12 +8,12 @@ use super::command::{Exit, deadline};
 use super::history::{History, Told};
 use super::plan;
 use super::terminal::{self, Table};
+use crate::clients::{Clients, LiveReaper};
 use crate::decide::Reason;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, Identity, InstanceId, Lease};
 use crate::reaper::{Cluster, Request, Scope};
 use crate::report::{Case, NodeReport, Outcome, Report, WayOut, outlook, way_out};
-use crate::setup::{LiveReaper, Setup};
 use crate::shell;
 use crate::text::span;
 
@@ -25,8 +25,8 @@ struct Explanation {
 }
 
 /// `wanted` is a Node's name or an instance's id.
-pub async fn run(wanted: &str, setup: &Setup, output: Output) -> Result<Exit, Failure> {
-    let (reaper, settings) = (setup.reaper()?, &setup.settings);
+pub async fn run(wanted: &str, clients: &Clients, output: Output) -> Result<Exit, Failure> {
+    let (reaper, settings) = (clients.reaper()?, &clients.settings);
     let id = InstanceId::parse(wanted);
     let names = match &id {
         Some(id) => {

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::command::deadline;
 use super::terminal::Table;
-use crate::drill::Deed;
+use crate::clients::LiveReaper;
+use crate::drill::NodeEvent;
 use crate::failure::Failure;
 use crate::kubernetes::{COMPONENT, EVENTS_NAMESPACE, Listing};
 use crate::model::{InstanceId, Weight, keys};
 use crate::net::Deadline;
-use crate::setup::LiveReaper;
 use crate::text::{printable, span};
 
 /// The oldest first.
@@ -68,13 +68,13 @@ impl History {
     }
 
     /// Those about one Node, with who wrote each.
-    pub fn deeds(self, uid: &str) -> Vec<Deed> {
-        let deed = |event: Event| {
+    pub fn about(self, uid: &str) -> Vec<NodeEvent> {
+        let event = |event: Event| {
             let mut annotations = event.metadata.annotations.unwrap_or_default();
             let [trigger, function] = [keys::TRIGGER, keys::FUNCTION].map(|key| annotations.remove(key));
-            Deed { reason: event.reason.unwrap_or_default(), trigger, function }
+            NodeEvent { reason: event.reason.unwrap_or_default(), trigger, function }
         };
-        self.0.into_iter().filter(|event| event.involved_object.uid.as_deref() == Some(uid)).map(deed).collect()
+        self.0.into_iter().filter(|event| event.involved_object.uid.as_deref() == Some(uid)).map(event).collect()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -7,21 +7,21 @@ use super::args::KubeconfigOptions;
 use super::command::{Exit, deadline};
 use super::credential::{self, Anchor, certificate_lacks, issue_token, require_verified};
 use super::terminal;
+use crate::clients::Clients;
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::token_validity;
 use crate::settings::{any_duration, is_loopback};
-use crate::setup::Setup;
 use crate::shell::kubectl;
 use crate::text::span;
 
 const SHORTEST_TOKEN: SignedDuration = SignedDuration::from_mins(10);
 
-pub async fn run(setup: &Setup, options: &KubeconfigOptions, is_dry_run: bool) -> Result<Exit, Failure> {
+pub async fn run(clients: &Clients, options: &KubeconfigOptions, is_dry_run: bool) -> Result<Exit, Failure> {
     let usage = |cause: &str, fix: &str| Failure::new(Kind::InvalidArgument, cause, fix);
     let wanted = any_duration(options.duration.trim())
         .filter(|duration| *duration >= SHORTEST_TOKEN)
         .ok_or_else(|| usage("--duration is not valid", "Give 10m or more, in hours or minutes, such as 2160h"))?;
-    let (api, deadline) = (setup.cluster().api, deadline(&setup.settings));
+    let (api, deadline) = (clients.cluster().api, deadline(&clients.settings));
     let admin = api.connection(deadline).await?;
     let server = Url::parse(&options.server.clone().unwrap_or_else(|| admin.config.cluster_url.to_string())).ok();
     let server = server

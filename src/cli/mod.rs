@@ -29,13 +29,13 @@ use std::path::Path;
 
 use clap::{CommandFactory, Parser};
 
+use crate::clients::Clients;
 use crate::decide::Stopped;
 use crate::failure::{Failure, Kind};
 use crate::function::{Handler, PAYLOAD_LIMIT, Reply, Trigger};
 use crate::kubernetes::Venue;
 use crate::net::Deadline;
 use crate::settings::{self, Environment, KubeconfigSource, Settings};
-use crate::setup::Setup;
 use crate::text::{printable, read_capped};
 use args::{Cli, Command, Output};
 pub use command::{Exit, finish};
@@ -60,29 +60,29 @@ pub async fn run(mut env: Environment) -> Result<Exit, Failure> {
 }
 
 async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
-    let setup = set_up(cli, env.clone());
+    let clients = connect(cli, env.clone());
     // The operator's own, whatever the function's settings say.
     let asks_for_a_dry_run = || Settings::read(&env).map(|settings| settings.dry_run);
     match &cli.command {
         Command::Setup(options) => install::run(cli, options, env).await,
-        Command::Plan { all, format } => plan::run(&setup.await?, *all, format.output).await,
-        Command::Explain { node, format } => explain::run(node_name(node)?, &setup.await?, format.output).await,
-        Command::Sweep { asking, format } => sweep::run(&setup.await?, *asking, format.output).await,
+        Command::Plan { all, format } => plan::run(&clients.await?, *all, format.output).await,
+        Command::Explain { node, format } => explain::run(node_name(node)?, &clients.await?, format.output).await,
+        Command::Sweep { asking, format } => sweep::run(&clients.await?, *asking, format.output).await,
         Command::Release { nodes, stop, asking, format } => {
             let wanted = nodes.iter().map(|node| node_name(node)).collect::<Result<Vec<_>, _>>()?;
-            release::run(&setup.await?, &wanted, *stop, *asking, format.output).await
+            release::run(&clients.await?, &wanted, *stop, *asking, format.output).await
         }
-        Command::Invoke { file } => invoke(&read_event(file)?, setup.await).await,
-        Command::Doctor { format } => checkup::run(setup.await, &cli.connection, format.output).await,
+        Command::Invoke { file } => invoke(&read_event(file)?, clients.await).await,
+        Command::Doctor { format } => checkup::run(clients.await, &cli.connection, format.output).await,
         Command::Drill(options) => {
             let function = drill::require_function(cli.connection.function())?;
-            drill::run(&setup.await?, function, options, asks_for_a_dry_run()?).await
+            drill::run(&clients.await?, function, options, asks_for_a_dry_run()?).await
         }
-        Command::Kubeconfig(options) => kubeconfig::run(&setup.await?, options, asks_for_a_dry_run()?).await,
-        Command::Adopt(options) => adopt::run(&setup.await?, options).await,
-        Command::Prune { asking, format } => prune::run(&setup.await?, *asking, format.output).await,
-        Command::EtcdPrune(options) => etcd_prune::run(&setup.await?, options).await,
-        Command::Cleanup { asking } => cleanup::run(&setup.await?, *asking).await,
+        Command::Kubeconfig(options) => kubeconfig::run(&clients.await?, options, asks_for_a_dry_run()?).await,
+        Command::Adopt(options) => adopt::run(&clients.await?, options).await,
+        Command::Prune { asking, format } => prune::run(&clients.await?, *asking, format.output).await,
+        Command::EtcdPrune(options) => etcd_prune::run(&clients.await?, options).await,
+        Command::Cleanup { asking } => cleanup::run(&clients.await?, *asking).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "ec2-node-reaper", &mut script);
@@ -91,7 +91,7 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
     }
 }
 
-async fn set_up(cli: &Cli, mut env: Environment) -> Result<Setup, Failure> {
+async fn connect(cli: &Cli, mut env: Environment) -> Result<Clients, Failure> {
     let (connection, source) = (&cli.connection, Settings::read(&env)?.kubeconfig);
     default_to_own_kubeconfig(&mut env)?;
     let stored = matches!(
@@ -112,9 +112,9 @@ async fn set_up(cli: &Cli, mut env: Environment) -> Result<Setup, Failure> {
     if matches!(cli.command, Command::Adopt(_) | Command::Prune { .. }) {
         env.set(settings::ADOPT, "true");
     }
-    let setup = Setup::new(&env, connection.context.clone(), Venue::Workstation)?;
-    target::announce(&setup, function.filter(|_| !connection.function_kubeconfig)).await?;
-    Ok(setup)
+    let clients = Clients::new(&env, connection.context.clone(), Venue::Workstation)?;
+    target::announce(&clients, function.filter(|_| !connection.function_kubeconfig)).await?;
+    Ok(clients)
 }
 
 fn read_event(file: &Path) -> Result<Vec<u8>, Failure> {
@@ -134,11 +134,11 @@ fn read_event(file: &Path) -> Result<Vec<u8>, Failure> {
     Trigger::parse(&payload, Stopped::Keep).map(|_| payload)
 }
 
-async fn invoke(payload: &[u8], setup: Result<Setup, Failure>) -> Result<Exit, Failure> {
-    let deadline = setup.as_ref().map_or(Deadline::after(WORKING_TIME), |setup| deadline(&setup.settings));
-    match Handler::new(setup, Venue::Workstation).handle(payload, None, deadline).await? {
+async fn invoke(payload: &[u8], clients: Result<Clients, Failure>) -> Result<Exit, Failure> {
+    let deadline = clients.as_ref().map_or(Deadline::after(WORKING_TIME), |clients| deadline(&clients.settings));
+    match Handler::new(clients, Venue::Workstation).handle(payload, None, deadline).await? {
         Reply::Checkup(checkup) => checkup::show(&checkup, Output::Json),
-        Reply::Identity(identity) => terminal::print_json(&identity).map(|()| Exit::Success),
+        Reply::ClusterSample(identity) => terminal::print_json(&identity).map(|()| Exit::Success),
         Reply::Report(report) => terminal::print_json(&report).map(|()| plan::exit_for(&report)),
     }
 }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use super::command::{Exit, deadline};
 use super::terminal;
-use crate::decide::{IfAllowed, Warrant, Wish};
+use crate::decide::{IfAllowed, OrderKind, Warrant};
 use crate::failure::{Failure, Kind};
 use crate::model::{Details, Evidence, Instance, Interface, Node, Region, Subnet, Topic};
 use crate::net::Deadline;
@@ -64,14 +64,14 @@ pub struct Orders<'a, K, E> {
 
 impl<'a, K: Cluster, E: Cloud> Orders<'a, K, E> {
     /// Fails if the wish is refused for any Node.
-    pub async fn preview(reaper: &'a Reaper<K, E>, nodes: Vec<Node>, wish: &Wish) -> Result<Self, Failure> {
-        let outcome = reaper.run(Request::plan(Scope::orders(nodes.clone(), wish), deadline(&reaper.settings))).await;
+    pub async fn preview(reaper: &'a Reaper<K, E>, nodes: Vec<Node>, kind: &OrderKind) -> Result<Self, Failure> {
+        let outcome = reaper.run(Request::plan(Scope::orders(nodes.clone(), kind), deadline(&reaper.settings))).await;
         let mut planned = outcome.cases.unwrap_or_default();
         let mut failures = outcome.failures.iter().chain(planned.iter().filter_map(|case| case.failure.as_ref()));
         failures.next().cloned().map_or(Ok(()), Err)?;
         planned.retain(|case| case.planned.is_some());
         let nodes = nodes.into_iter().filter(|node| planned.iter().any(|case| case.node.uid == node.uid));
-        Ok(Self { reaper, scope: Scope::orders(nodes, wish), planned })
+        Ok(Self { reaper, scope: Scope::orders(nodes, kind), planned })
     }
 
     /// Whether each change was made, by the name of its Node. `false` is a Node that no longer exists.

@@ -6,18 +6,18 @@ use super::advice::advice;
 use super::args::Output;
 use super::command::{Exit, deadline};
 use super::terminal::{self, Table, Tone};
+use crate::clients::Clients;
 use crate::decide::Disposition;
 use crate::failure::Failure;
 use crate::reaper::{Request, Scope};
 use crate::report::{Case, NodeReport, Outcome, Report, consequences};
 use crate::settings::Settings;
-use crate::setup::Setup;
 use crate::shell;
 use crate::text::{count, printable, span};
 
-pub async fn run(setup: &Setup, all: bool, output: Output) -> Result<Exit, Failure> {
-    let settings = Settings { dry_run: true, ..setup.settings.clone() };
-    let reaper = setup.reaper()?;
+pub async fn run(clients: &Clients, all: bool, output: Output) -> Result<Exit, Failure> {
+    let settings = Settings { dry_run: true, ..clients.settings.clone() };
+    let reaper = clients.reaper()?;
     let outcome = reaper.run(Request::plan(Scope::Sweep, deadline(&settings))).await;
     let report = match all {
         true => Report::listing(&outcome, &settings, |_| true),

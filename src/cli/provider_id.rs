@@ -5,17 +5,17 @@ use super::command::{Exit, deadline};
 use super::orders::Orders;
 use super::question::confirm;
 use super::terminal::{self, Table};
-use crate::decide::Wish;
+use crate::clients::LiveReaper;
+use crate::decide::OrderKind;
 use crate::failure::{Failure, Kind};
 use crate::model::Change;
 use crate::reaper::Cluster;
-use crate::setup::LiveReaper;
 use crate::text::count;
 
 pub async fn fill(reaper: &LiveReaper, only: Option<&str>, asking: Asking) -> Result<Exit, Failure> {
     let mut nodes = reaper.cluster.list_nodes(deadline(&reaper.settings)).await?;
     nodes.retain(|node| only.is_none_or(|name| name == node.name));
-    let orders = Orders::preview(reaper, nodes, &Wish::Fill).await?;
+    let orders = Orders::preview(reaper, nodes, &OrderKind::Fill).await?;
     if orders.planned.is_empty() {
         return terminal::print("No adopted Node lacks a providerID or a label.\n").map(|()| Exit::Success);
     }

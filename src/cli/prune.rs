@@ -9,22 +9,22 @@ use super::command::{Exit, SILENCE_WAIT, deadline};
 use super::question::confirm;
 use super::terminal::{self, Table};
 use super::{explain, plan};
-use crate::decide::{Clue, Proof, Reason, Wish};
+use crate::clients::Clients;
+use crate::decide::{Clue, OrderKind, Proof, Reason};
 use crate::failure::Failure;
 use crate::model::{Change, Node};
 use crate::reaper::{Cluster, Request, Scope};
 use crate::report::{Case, Report};
-use crate::setup::Setup;
 use crate::shell;
 use crate::text::{count, span};
 
-pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, Failure> {
-    let (reaper, settings) = (setup.reaper()?, &setup.settings);
+pub async fn run(clients: &Clients, asking: Asking, output: Output) -> Result<Exit, Failure> {
+    let (reaper, settings) = (clients.reaper()?, &clients.settings);
     let finish = |report: Report| {
         (output == Output::Json).then(|| terminal::print_json(&report)).transpose()?;
         Ok(plan::exit_for(&report))
     };
-    let scope = Scope::orders(reaper.cluster.list_nodes(deadline(settings)).await?, &Wish::Prune);
+    let scope = Scope::orders(reaper.cluster.list_nodes(deadline(settings)).await?, &OrderKind::Prune);
     let planned = reaper.run(Request::plan(scope, deadline(settings)).waiting(SILENCE_WAIT)).await;
     let mut preview = Report::new(&planned, settings);
     if let Some(failure) = preview.errors.first_mut() {
@@ -46,14 +46,15 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
     if !confirm(&reaper.cluster.api, &format!("Delete {}?", count(due.len(), "Node")), asking).await {
         return Ok(Exit::Declined);
     }
-    let (scope, done) = (Scope::orders(due.iter().map(|case| Node::clone(&case.node)), &Wish::Prune), Cell::new(0));
+    let (scope, done) =
+        (Scope::orders(due.iter().map(|case| Node::clone(&case.node)), &OrderKind::Prune), Cell::new(0));
     let progress = |node: &Node, change: &Change| {
         done.set(done.get() + 1);
         terminal::note(&format!("[{}/{}] {} {}", done.get(), due.len(), change.name(), node.name));
     };
     let request = Request::agreed(scope, due.iter().copied(), deadline(settings)).waiting(SILENCE_WAIT);
     let outcome = reaper.run(Request { on_applied: &progress, ..request }).await;
-    let report = setup.announce(&reaper, &outcome, deadline(settings)).await;
+    let report = clients.announce(&reaper, &outcome, deadline(settings)).await;
     let changed: Vec<_> = outcome.cases.iter().flatten().filter(|case| case.refusal.is_some()).collect();
     terminal::show(
         output,

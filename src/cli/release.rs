@@ -8,26 +8,38 @@ use super::args::{Asking, Output};
 use super::command::{Exit, SILENCE_WAIT, WORKING_TIME, deadline, no_such_node};
 use super::question::confirm;
 use super::{explain, plan, terminal};
-use crate::decide::{LONGEST_STOP, Wish};
+use crate::clients::{Clients, LiveReaper};
+use crate::decide::{LONGEST_STOP, OrderKind};
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Evidence, InstanceId, Node};
 use crate::net::Deadline;
 use crate::reaper::{Cluster, Request, Scope};
 use crate::report::{Case, Outcome, Report, consequences};
-use crate::setup::{LiveReaper, Setup};
 use crate::shell::kubectl;
 use crate::text::{count, span};
 
 /// `wanted` has names of Nodes and ids of instances. If any is refused, nothing is done.
-pub async fn run(setup: &Setup, wanted: &[&str], stop: bool, asking: Asking, output: Output) -> Result<Exit, Failure> {
-    let reaper = setup.reaper()?;
+pub async fn run(
+    clients: &Clients,
+    wanted: &[&str],
+    stop: bool,
+    asking: Asking,
+    output: Output,
+) -> Result<Exit, Failure> {
+    let reaper = clients.reaper()?;
     let shown = find(&reaper, wanted).await?;
-    let mut errand =
-        Errand { setup, reaper: &reaper, shown, asking, output, books: Outcome::begun("orders", reaper.now()) };
-    if !errand.carry_out(stop).await? {
+    let mut command = ReleaseCommand {
+        clients,
+        reaper: &reaper,
+        shown,
+        asking,
+        output,
+        books: Outcome::begun("orders", reaper.now()),
+    };
+    if !command.carry_out(stop).await? {
         return Ok(Exit::Declined);
     }
-    let report = Report::listing(&errand.books, &setup.settings, |_| true);
+    let report = Report::listing(&command.books, &clients.settings, |_| true);
     if report.released > 0 {
         let pending = kubectl("get pods -A -o wide --field-selector status.phase=Pending");
         terminal::note(&format!("The pods have found new Nodes once `{pending}` lists none of them."));
@@ -57,8 +69,8 @@ async fn find(reaper: &LiveReaper, wanted: &[&str]) -> Result<BTreeMap<String, N
     wanted.iter().map(|wanted| find(wanted).map(|node| (node.name.clone(), node.clone()))).collect()
 }
 
-struct Errand<'a> {
-    setup: &'a Setup,
+struct ReleaseCommand<'a> {
+    clients: &'a Clients,
     reaper: &'a LiveReaper,
     shown: BTreeMap<String, Node>,
     asking: Asking,
@@ -67,11 +79,11 @@ struct Errand<'a> {
     books: Outcome,
 }
 
-impl Errand<'_> {
+impl ReleaseCommand<'_> {
     /// `false` if a question was declined.
     async fn carry_out(&mut self, stop: bool) -> Result<bool, Failure> {
         let scope = self.scope(self.shown.keys(), stop);
-        let plan = self.observe(Request::plan(scope, deadline(&self.setup.settings)).waiting(SILENCE_WAIT)).await?;
+        let plan = self.observe(Request::plan(scope, deadline(&self.clients.settings)).waiting(SILENCE_WAIT)).await?;
         for case in cases(&plan) {
             terminal::show(
                 self.output,
@@ -79,7 +91,7 @@ impl Errand<'_> {
             )?;
         }
         let (due, dry_run) =
-            (Vec::from_iter(cases(&plan).filter(|case| case.planned.is_some())), self.setup.settings.dry_run);
+            (Vec::from_iter(cases(&plan).filter(|case| case.planned.is_some())), self.clients.settings.dry_run);
         if cases(&plan).any(|case| case.failure.is_some()) {
             self.books.absorb(plan);
             return Ok(true);
@@ -138,7 +150,7 @@ impl Errand<'_> {
     }
 
     fn scope<'n>(&self, names: impl Iterator<Item = &'n String>, stop: bool) -> Scope {
-        Scope::orders(names.map(|name| self.shown[name].clone()), &Wish::Release { stop })
+        Scope::orders(names.map(|name| self.shown[name].clone()), &OrderKind::Release { stop })
     }
 
     async fn apply(&mut self, agreed: &[&Case], stop: bool) -> Result<Outcome, Failure> {
@@ -174,7 +186,7 @@ impl Errand<'_> {
 
     async fn observe(&self, request: Request<'_>) -> Result<Outcome, Failure> {
         let mut outcome = self.reaper.run(request).await;
-        self.setup.announce(self.reaper, &outcome, deadline(&self.setup.settings)).await;
+        self.clients.announce(self.reaper, &outcome, deadline(&self.clients.settings)).await;
         if outcome.cases.is_none() {
             outcome.failures.first().cloned().map_or(Ok(()), Err)?;
         }

@@ -7,15 +7,15 @@ use super::args::{Asking, Output};
 use super::command::{Exit, deadline};
 use super::question::confirm;
 use super::{plan, terminal};
+use crate::clients::Clients;
 use crate::failure::Failure;
 use crate::model::{Change, Node};
 use crate::reaper::{Request, Scope};
 use crate::report::{Case, Outcome, Report};
-use crate::setup::Setup;
 use crate::text::count;
 
-pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, Failure> {
-    let (reaper, settings) = (setup.reaper()?, &setup.settings);
+pub async fn run(clients: &Clients, asking: Asking, output: Output) -> Result<Exit, Failure> {
+    let (reaper, settings) = (clients.reaper()?, &clients.settings);
     let planned = reaper.run(Request::plan(Scope::Sweep, deadline(settings))).await;
     let mut report = Report::new(&planned, settings);
     let may_wait = settings.max_wait.is_some_and(|wait| wait.is_positive());
@@ -42,7 +42,7 @@ pub async fn run(setup: &Setup, asking: Asking, output: Output) -> Result<Exit, 
         let request =
             Request::agreed(Scope::Sweep, shown(), deadline(settings)).waiting(settings.max_wait.unwrap_or_default());
         let outcome = reaper.run(Request { on_applied: &progress, ..request }).await;
-        report = setup.announce(&reaper, &outcome, deadline(settings)).await;
+        report = clients.announce(&reaper, &outcome, deadline(settings)).await;
         if output == Output::Table {
             terminal::print(&summary(&outcome, &report, done.get(), total, may_wait))?;
         }

@@ -6,24 +6,24 @@ use serde_json::json;
 
 use super::terminal::note;
 use crate::aws::{Aws, NoReply, invoke_function};
+use crate::clients::Clients;
 use crate::failure::{Failure, Kind};
-use crate::function::Identity;
+use crate::function::ClusterSample;
 use crate::kubernetes::Kubernetes;
 use crate::net::Deadline;
 use crate::reaper::Cluster;
-use crate::setup::Setup;
 use crate::text::excerpt;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Refuses only on a proven difference. A kubeconfig that cannot be used is left for the command to report.
-pub async fn announce(setup: &Setup, function: Option<&str>) -> Result<(), Failure> {
-    let cluster = setup.cluster();
+pub async fn announce(clients: &Clients, function: Option<&str>) -> Result<(), Failure> {
+    let cluster = clients.cluster();
     let Ok(connection) = cluster.api.connection(Deadline::after(PATIENCE)).await else { return Ok(()) };
     let ours = format!("{} (context {})", connection.server(), connection.context);
     note(&format!("Reading the cluster at {ours}."));
     let Some(function) = function else { return Ok(()) };
-    match other_cluster(setup, &cluster, function).await {
+    match other_cluster(clients, &cluster, function).await {
         Ok(None) => Ok(()),
         Ok(Some(theirs)) => Err(Failure::new(
             Kind::Refused,
@@ -40,8 +40,8 @@ pub async fn announce(setup: &Setup, function: Option<&str>) -> Result<(), Failu
 }
 
 /// The function's server, if its cluster is another. Addresses prove nothing, since one cluster has many.
-pub async fn other_cluster(setup: &Setup, cluster: &Kubernetes, function: &str) -> Result<Option<String>, String> {
-    let aws = setup.loader.aws.as_ref().map_err(|failure| failure.kind.to_string())?;
+pub async fn other_cluster(clients: &Clients, cluster: &Kubernetes, function: &str) -> Result<Option<String>, String> {
+    let aws = clients.loader.aws.as_ref().map_err(|failure| failure.kind.to_string())?;
     let theirs = identify(aws, function).await.map_err(|why| why.to_string())?;
     if theirs.nodes.is_empty() {
         return Err("its cluster has no Nodes to compare".into());
@@ -58,6 +58,6 @@ pub async fn other_cluster(setup: &Setup, cluster: &Kubernetes, function: &str) 
     Ok(Some(excerpt(&theirs.cluster, 300)))
 }
 
-pub async fn identify(aws: &Aws, function: &str) -> Result<Identity, NoReply> {
+pub async fn identify(aws: &Aws, function: &str) -> Result<ClusterSample, NoReply> {
     invoke_function(aws, function, &json!({"action": "identify"}), PATIENCE / 3).await
 }

@@ -27,11 +27,11 @@ pub enum Interest {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Order {
     pub shown: Node,
-    pub wish: Wish,
+    pub kind: OrderKind,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Wish {
+pub enum OrderKind {
     Clean,
     Adopt(Instance),
     /// Give an adopted Node the providerID and the labels that a cloud controller would have.

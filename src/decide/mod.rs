@@ -18,12 +18,12 @@ mod tests;
 mod verdict;
 mod warrant;
 
-pub use brief::{Brief, Interest, Order, Wish};
+pub use brief::{Brief, Interest, Order, OrderKind};
 pub use consent::{Consent, Proposal, Risk};
 pub use facts::{Answer, Dossier, Fate, IfAllowed, Known, Need, Question, Removed, Trace, evidence_of};
 pub use next::{Step, next, unanswered, urgency};
 pub use orders::{
-    Claimant, Disposal, EtcdFacts, LONGEST_STOP, MEND_PROVIDER_ID, Removal, TURN_ADOPTION_ON, exclusion_from_prune,
+    Disposal, EtcdFacts, LONGEST_STOP, MEND_PROVIDER_ID, Removal, Remover, TURN_ADOPTION_ON, exclusion_from_prune,
 };
 pub use policy::{Policy, ReleaseMode, Stopped};
 pub use reason::{Blindness, Clue, Disposition, Gap, Proof, Reason, undecided};
@@ -32,4 +32,4 @@ pub use rules::claims::{ClaimFate, Claims};
 pub use rules::eviction::{LIST_TIME, Shortfall};
 pub use rules::unjoined::{behind_no_node, is_late_to_join, regions_of};
 pub use verdict::{Again, Verdict};
-pub use warrant::{Terms, Warrant};
+pub use warrant::{PlannedWrite, Warrant};

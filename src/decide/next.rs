@@ -17,7 +17,7 @@ use super::rules::restore;
 use super::rules::stopped::gap_for_release;
 use super::table::table;
 use super::verdict::{Again, Ruling, Verdict};
-use super::warrant::{Terms, Warrant};
+use super::warrant::{PlannedWrite, Warrant};
 use crate::failure::Failure;
 use crate::model::{Change, Evidence, Node};
 
@@ -27,7 +27,7 @@ pub enum Step {
     Fetch(Need),
     Write(Warrant),
     /// A change is due, and lacks consent.
-    Withhold(Box<Terms>),
+    Withhold(Box<PlannedWrite>),
     /// Ask again at that time, which is moments away.
     Pause(Timestamp),
     Rest(Verdict),
@@ -70,7 +70,7 @@ fn step(facts: &Facts, brief: &Brief) -> Result<Step, Need> {
         if !change.is_on_the_node() {
             facts.fresh_node()?;
         }
-        let terms = |change| Terms::of(facts, brief, change, verdict.reason, risk);
+        let terms = |change| PlannedWrite::of(facts, brief, change, verdict.reason, risk);
         return Ok(match is_wanted && has_consent(&change, risk) {
             true => Step::Write(Warrant::issue(terms(first_round(change)))),
             false => Step::Withhold(Box::new(terms(change))),
@@ -91,8 +91,8 @@ fn first_round(change: Change) -> Change {
 fn with_the_right_account(facts: &Facts, brief: &Brief, ruling: Ruling) -> Result<Ruling, Need> {
     let rests_on_absence = facts.last_heard() == Some(&Evidence::Absent)
         && ruling.change.as_ref().is_some_and(|change| *change != Change::Restore);
-    let is_a_person_s_sweep = matches!(brief.consent, Consent::Given(_)) && brief.order.is_none();
-    Ok(match if rests_on_absence && is_a_person_s_sweep { objection(facts)? } else { None } {
+    let is_an_operator_sweep = matches!(brief.consent, Consent::Given(_)) && brief.order.is_none();
+    Ok(match if rests_on_absence && is_an_operator_sweep { objection(facts)? } else { None } {
         Some(objection) => Ruling::failed(undecided(facts.node), &objection),
         None => ruling,
     })

@@ -13,10 +13,10 @@ use super::rules::eviction::ANSWER_TIME;
 use crate::model::{Change, Evidence, Lease, Node, Pod, later};
 
 #[derive(Clone, Debug)]
-pub struct Warrant(Rc<Terms>);
+pub struct Warrant(Rc<PlannedWrite>);
 
 #[derive(Clone, Debug)]
-pub struct Terms {
+pub struct PlannedWrite {
     pub change: Change,
     /// As it was judged. The write holds only for this uid and resourceVersion.
     pub node: Rc<Node>,
@@ -36,7 +36,7 @@ pub struct Terms {
     pub answer_by: Option<Timestamp>,
 }
 
-impl Terms {
+impl PlannedWrite {
     pub(super) fn of(facts: &Facts, brief: &Brief, change: Change, reason: Reason, risk: Option<Risk>) -> Self {
         let claims = (change == Change::Delete).then(|| claims(facts, brief).ok()).flatten();
         let workload = facts.dossier.workload();
@@ -60,7 +60,7 @@ impl Terms {
 }
 
 impl Warrant {
-    pub(super) fn issue(terms: Terms) -> Self {
+    pub(super) fn issue(terms: PlannedWrite) -> Self {
         Self(Rc::new(terms))
     }
 
@@ -69,7 +69,7 @@ impl Warrant {
         let part = |index| {
             let change = self.change.slice(index..index + 1);
             let pods = self.pods.iter().filter(|pod| change.objects().contains(&&pod.object)).cloned().collect();
-            Self(Rc::new(Terms { change, pods, ..Terms::clone(self) }))
+            Self(Rc::new(PlannedWrite { change, pods, ..PlannedWrite::clone(self) }))
         };
         if self.change.is_preliminary() {
             (0..self.change.objects().len()).map(part).collect()
@@ -81,9 +81,9 @@ impl Warrant {
 
 /// Its terms can be read, and never changed.
 impl std::ops::Deref for Warrant {
-    type Target = Terms;
+    type Target = PlannedWrite;
 
-    fn deref(&self) -> &Terms {
+    fn deref(&self) -> &PlannedWrite {
         &self.0
     }
 }

@@ -10,6 +10,7 @@ use super::checkup::{Checks, Checkup, Credential, Status};
 use super::confinement::{check_kill_switch, check_policy, check_privilege};
 use super::nodes::{check_nodes, check_vpc};
 use crate::aws::probe_topic;
+use crate::clients::{Clients, LiveReaper};
 use crate::decide::{ReleaseMode, Stopped};
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, Connection, Right, probe};
@@ -17,7 +18,6 @@ use crate::model::{Evidence, Instance, InstanceId};
 use crate::net::Deadline;
 use crate::reaper::Cloud;
 use crate::settings::{KubeconfigSource, Settings};
-use crate::setup::{LiveReaper, Setup};
 use crate::text::span;
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(5);
@@ -27,15 +27,15 @@ const PROBE_VPC: &str = "vpc-00000000000000000";
 /// Reserved for documentation.
 const PROBE_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 
-pub async fn examine(setup: Result<&Setup, &Failure>, deadline: Deadline) -> Checkup {
+pub async fn examine(clients: Result<&Clients, &Failure>, deadline: Deadline) -> Checkup {
     let mut checks = Checks::default();
     checks.add("version", Status::Pass, concat!("ec2-node-reaper ", env!("CARGO_PKG_VERSION")));
     // A reaper of its own, so that the stored kubeconfig is what gets tested, not a cached one.
-    match setup.map_err(Clone::clone).and_then(|setup| Ok((setup, setup.reaper()?))) {
+    match clients.map_err(Clone::clone).and_then(|clients| Ok((clients, clients.reaper()?))) {
         Err(failure) => checks.add("settings", Status::Fail, failure),
-        Ok((setup, reaper)) => {
-            check_settings(&mut checks, &setup.settings);
-            let cluster_works = check_connection(&mut checks, setup, &reaper.cluster.api, deadline.halfway()).await
+        Ok((clients, reaper)) => {
+            check_settings(&mut checks, &clients.settings);
+            let cluster_works = check_connection(&mut checks, clients, &reaper.cluster.api, deadline.halfway()).await
                 && check_rights(&mut checks, &reaper, deadline.halfway()).await;
             if check_ec2(&mut checks, &reaper, deadline.halfway()).await && cluster_works {
                 let cases = check_nodes(&mut checks, &reaper, deadline).await;
@@ -46,7 +46,7 @@ pub async fn examine(setup: Result<&Setup, &Failure>, deadline: Deadline) -> Che
                     check_kill_switch(&mut checks, &reaper.cluster.api, &case.node.name, deadline).await;
                 }
             }
-            if let Some(topic) = &setup.settings.notify_topic {
+            if let Some(topic) = &clients.settings.notify_topic {
                 let answer = probe_topic(&reaper.cloud.0, topic, deadline.halfway()).await;
                 let hop =
                     ("notify", Status::Pass, "SNS answers, and does not deny us the topic. Nothing was published.");
@@ -55,7 +55,7 @@ pub async fn examine(setup: Result<&Setup, &Failure>, deadline: Deadline) -> Che
                     checks.blame(Credential::Aws);
                 }
             }
-            if let Some(topic) = &setup.settings.alarm_topic {
+            if let Some(topic) = &clients.settings.alarm_topic {
                 let (status, detail) = match probe_topic(&reaper.cloud.0, topic, deadline.halfway()).await {
                     Ok(()) => (Status::Pass, "SNS answers, so a page also names its Node.".into()),
                     Err(refusal) => {
@@ -92,12 +92,12 @@ fn check_settings(checks: &mut Checks, settings: &Settings) {
     checks.add("settings", if warning.is_empty() { Status::Pass } else { Status::Warn }, summary + warning);
 }
 
-async fn check_connection(checks: &mut Checks, setup: &Setup, api: &Api, deadline: Deadline) -> bool {
+async fn check_connection(checks: &mut Checks, clients: &Clients, api: &Api, deadline: Deadline) -> bool {
     let connection = api.connection(deadline).await;
-    let read = format!("Read the {}.", setup.loader.describe());
+    let read = format!("Read the {}.", clients.loader.describe());
     let blamed =
         connection.as_ref().err().map(|failure| (usize::from(failure.kind == Kind::KubeconfigInvalid), failure));
-    let [origin, form] = match setup.loader.source {
+    let [origin, form] = match clients.loader.source {
         KubeconfigSource::Role(_) => ["role-token", "api-settings"],
         _ => ["secret", "kubeconfig"],
     };

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::checkup::{Checks, Status};
+use crate::clients::LiveReaper;
 use crate::model::{Evidence, Identity};
 use crate::net::Deadline;
 use crate::reaper::{Cloud, Request, Scope};
 use crate::report::Case;
-use crate::setup::LiveReaper;
 use crate::shell;
 use crate::text::count;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::checkup::{Checks, Finding, Status, unread};
 use super::resource_policy::{Access, access};
-use crate::aws::{Alarm, Answer, Aws, Deployed, Key, TopicFacts, alarms, examine_topic};
+use crate::aws::{Alarm, Aws, AwsResult, Deployed, Key, TopicFacts, alarms, examine_topic};
 use crate::model::Topic;
 use crate::net::Deadline;
 use crate::shell::reaper;
@@ -16,7 +16,7 @@ const LATER_PAGES: [&str; 2] = ["newly-stranded", "no-sweep-reminder"];
 const TICKETS: [&str; 7] = ["ec2-blind", "mismatch", "over-limit", "unmanaged", "unjoined", "follow-ups", "credential"];
 const GIVE_A_TOPIC: &str = "Set AlarmEmail or AlarmTopicArn; setup takes them as --alarm-email and --alarm-topic";
 
-type Topics = BTreeMap<String, Answer<TopicFacts>>;
+type Topics = BTreeMap<String, AwsResult<TopicFacts>>;
 
 pub async fn check_alarms(checks: &mut Checks, aws: &Aws, function: &Deployed, deadline: Deadline) {
     let names = Vec::from_iter(

@@ -1,9 +1,9 @@
 //! Judging a drill. This is pure: what was seen and the time go in, the next move comes out. `cli/drill/` does the calls.
 
-mod course;
+mod judge;
 #[cfg(test)]
 mod tests;
 mod timeline;
 
-pub use course::{Course, Deed, Log, Move, Sight, Terms};
-pub use timeline::{Entry, Fault, Step, Timeline};
+pub use judge::{DrillJudge, Expectations, Log, Move, NodeEvent, Observation};
+pub use timeline::{DrillStep, Entry, Fault, Timeline};

@@ -9,8 +9,8 @@ fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
-fn terms() -> Terms {
-    Terms {
+fn expected() -> Expectations {
+    Expectations {
         node: "stand-in".into(),
         function: "reaper".into(),
         is_an_earlier_release: false,
@@ -40,28 +40,29 @@ fn by(trigger: &'static str, reason: &'static str) -> Happening {
 }
 
 /// Looks each second, as the command does. Gives the last move, its time, and the timeline.
-fn play(terms: Terms, script: &[(i64, Happening)]) -> (Move, i64, Timeline) {
-    let (mut course, mut timeline) = (Course::new(terms), Timeline::new(at(0)));
-    timeline.note(Step::Registered, at(0), None, "");
-    let mut sight = Sight { node: Some(StandIn { is_ready: true, ..StandIn::default() }), ..Sight::default() };
+fn play(expected: Expectations, script: &[(i64, Happening)]) -> (Move, i64, Timeline) {
+    let (mut judge, mut timeline) = (DrillJudge::new(expected), Timeline::new(at(0)));
+    timeline.note(DrillStep::Registered, at(0), None, "");
+    let mut observed =
+        Observation { node: Some(StandIn { is_ready: true, ..StandIn::default() }), ..Observation::default() };
     for second in 0..800 {
         for (_, happening) in script.iter().filter(|(time, _)| *time == second) {
             match happening.clone() {
-                Terminated => sight.is_terminated = true,
-                NotReady => sight.node.iter_mut().for_each(|node| node.is_ready = false),
-                Tainted => sight.node.iter_mut().for_each(|node| node.was_released_by_hand = true),
-                Gone => sight.node = None,
-                Logged(log) => sight.log = log,
-                Told(reason, trigger, function) => sight.deeds.push(Deed {
+                Terminated => observed.is_terminated = true,
+                NotReady => observed.node.iter_mut().for_each(|node| node.is_ready = false),
+                Tainted => observed.node.iter_mut().for_each(|node| node.was_released_by_hand = true),
+                Gone => observed.node = None,
+                Logged(log) => observed.log = log,
+                Told(reason, trigger, function) => observed.events.push(NodeEvent {
                     reason: reason.into(),
                     trigger: trigger.map(Into::into),
                     function: function.map(Into::into),
                 }),
             }
         }
-        match course.next(&mut timeline, &sight, at(second)) {
-            Move::Terminate => timeline.note(Step::ShuttingDown, at(second), None, ""),
-            Move::SeekEvent if sight.log == Log::NotSought => sight.log = Log::Unread,
+        match judge.next(&mut timeline, &observed, at(second)) {
+            Move::Terminate => timeline.note(DrillStep::ShuttingDown, at(second), None, ""),
+            Move::SeekEvent if observed.log == Log::NotSought => observed.log = Log::Unread,
             last @ (Move::Pass(_) | Move::Fail(_)) => return (last, second, timeline),
             _ => {}
         }
@@ -74,8 +75,8 @@ fn deleted(second: i64, event: Happening, more: &[(i64, Happening)]) -> Vec<(i64
     [&[(70, Terminated), (110, NotReady), (second, Gone), (second + 1, event)], more].concat()
 }
 
-fn outcome(terms: Terms, script: &[(i64, Happening)]) -> String {
-    match play(terms, script) {
+fn outcome(expected: Expectations, script: &[(i64, Happening)]) -> String {
+    match play(expected, script) {
         (Move::Fail(fault), second, _) => format!("{} fails at {second}", fault.step),
         (last, second, _) => format!("{} at {second}", if last == Move::Pass(None) { "passes" } else { "warns" }),
     }
@@ -83,9 +84,10 @@ fn outcome(terms: Terms, script: &[(i64, Happening)]) -> String {
 
 #[test]
 fn the_instance_is_terminated_once_a_warm_function_must_know_its_node() {
-    let terminated = |terms, script: &[_]| play(terms, script).2.entry(Step::ShuttingDown).map(|entry| entry.seconds);
-    let adopting = || Terms { is_to_be_adopted: true, ..terms() };
-    assert_eq!(terminated(terms(), &[]), Some(61));
+    let terminated =
+        |expected, script: &[_]| play(expected, script).2.entry(DrillStep::ShuttingDown).map(|entry| entry.seconds);
+    let adopting = || Expectations { is_to_be_adopted: true, ..expected() };
+    assert_eq!(terminated(expected(), &[]), Some(61));
     assert_eq!(terminated(adopting(), &[(40, by("sweep", "NodeAdopted"))]), Some(101));
     assert_eq!(terminated(adopting(), &[]), None);
 }
@@ -93,7 +95,7 @@ fn the_instance_is_terminated_once_a_warm_function_must_know_its_node() {
 #[test]
 fn a_sweep_that_wins_fails_the_drill_only_if_the_event_cannot_have_come() {
     let swept = |second, more: &[_]| deleted(second, by("sweep", "NodeDeleted"), more);
-    for (script, expected) in [
+    for (script, ending) in [
         (swept(230, &[(72, by("event", "EventArrived"))]), "passes at 231"),
         (swept(230, &[(111, by("queue", "NodeReleased"))]), "passes at 231"),
         (swept(112, &[(114, Logged(Log::Silent)), (125, Logged(Log::Arrived))]), "passes at 125"),
@@ -103,15 +105,15 @@ fn a_sweep_that_wins_fails_the_drill_only_if_the_event_cannot_have_come() {
         (swept(230, &[(232, Logged(Log::Silent))]), "event-arrived fails at 232"),
         (swept(230, &[(232, Logged(Log::Arrived))]), "passes at 232"),
     ] {
-        assert_eq!(outcome(terms(), &script), expected, "{script:?}");
+        assert_eq!(outcome(expected(), &script), ending, "{script:?}");
     }
-    assert_eq!(outcome(Terms { event_rule: None, ..terms() }, &swept(230, &[])), "passes at 231");
+    assert_eq!(outcome(Expectations { event_rule: None, ..expected() }, &swept(230, &[])), "passes at 231");
 }
 
 #[test]
 fn each_failure_names_the_step_that_did_not_happen() {
     let unreleased = [(70, Terminated), (110, NotReady)];
-    for (script, expected) in [
+    for (script, ending) in [
         (vec![], "terminated fails at 720"),
         (vec![(70, Terminated)], "not-ready fails at 720"),
         (unreleased.to_vec(), "deleted fails at 720"),
@@ -122,10 +124,10 @@ fn each_failure_names_the_step_that_did_not_happen() {
         (deleted(230, Told("NodeDeleted", None, None), &[]), "deleted fails at 231"),
         (deleted(230, by("event", "NodeDeleted"), &[(115, Tainted)]), "released fails at 115"),
     ] {
-        assert_eq!(outcome(terms(), &script), expected, "{script:?}");
+        assert_eq!(outcome(expected(), &script), ending, "{script:?}");
     }
-    assert_eq!(outcome(Terms { is_to_be_adopted: true, ..terms() }, &[]), "adopted fails at 720");
-    let earlier = Terms { is_an_earlier_release: true, ..terms() };
+    assert_eq!(outcome(Expectations { is_to_be_adopted: true, ..expected() }, &[]), "adopted fails at 720");
+    let earlier = Expectations { is_an_earlier_release: true, ..expected() };
     assert_eq!(outcome(earlier, &deleted(230, Told("NodeDeleted", None, None), &[])), "warns at 231");
 }
 
@@ -133,14 +135,14 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn whatever_happens_it_ends_and_passes_only_on_the_function_s_own_delete(
+    fn whatever_happens_it_ends_and_passes_only_on_the_functions_own_delete(
         script in prop::collection::vec((0..760_i64, prop::sample::select(vec![
             Terminated, NotReady, Gone, Gone, Tainted, Logged(Log::Silent), Logged(Log::Arrived),
             by("event", "NodeDeleted"), by("sweep", "NodeDeleted"), by("event", "NodeReleased"), by("event", "EventArrived"),
             Told("NodeDeleted", Some("operator"), None), Told("NodeDeleted", None, None),
         ])), 0..8),
     ) {
-        let (last, second, _) = play(terms(), &script);
+        let (last, second, _) = play(expected(), &script);
         let has_happened = |is_it: fn(&Happening) -> bool| script.iter().any(|(time, it)| *time <= second && is_it(it));
         prop_assert!(second <= 736);
         if matches!(last, Move::Pass(_)) {

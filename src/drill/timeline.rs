@@ -6,7 +6,7 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Step {
+pub enum DrillStep {
     Launched,
     Registered,
     Adopted,
@@ -21,7 +21,7 @@ pub enum Step {
 
 #[derive(Debug, Serialize)]
 pub struct Entry {
-    pub step: Step,
+    pub step: DrillStep,
     pub time: Timestamp,
     /// Since the drill began.
     pub seconds: i64,
@@ -33,11 +33,11 @@ pub struct Entry {
 /// The step that did not happen. The message ends with where to look.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Fault {
-    pub step: Step,
+    pub step: DrillStep,
     pub message: String,
 }
 
-impl Step {
+impl DrillStep {
     pub fn failed(self, message: impl ToString) -> Fault {
         Fault { step: self, message: message.to_string() }
     }
@@ -53,16 +53,16 @@ impl Timeline {
         Self { begun, entries: Vec::new() }
     }
 
-    pub fn entry(&self, step: Step) -> Option<&Entry> {
+    pub fn entry(&self, step: DrillStep) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.step == step)
     }
 
-    pub fn time_of(&self, step: Step) -> Option<Timestamp> {
+    pub fn time_of(&self, step: DrillStep) -> Option<Timestamp> {
         self.entry(step).map(|entry| entry.time)
     }
 
     /// A step is noted once.
-    pub fn note(&mut self, step: Step, time: Timestamp, trigger: Option<&str>, detail: impl ToString) {
+    pub fn note(&mut self, step: DrillStep, time: Timestamp, trigger: Option<&str>, detail: impl ToString) {
         if self.entry(step).is_none() {
             let (seconds, trigger) = (time.duration_since(self.begun).as_secs(), trigger.map(Into::into));
             self.entries.push(Entry { step, time, seconds, trigger, detail: detail.to_string() });

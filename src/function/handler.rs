@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::trigger::Trigger;
+use crate::clients::{Clients, LiveReaper};
 use crate::decide::Stopped;
 use crate::doctor::{self, Checkup};
 use crate::failure::Failure;
@@ -13,7 +14,6 @@ use crate::kubernetes::{Validity, Venue};
 use crate::net::Deadline;
 use crate::reaper::{AlarmHook, Cluster, Request, Scope};
 use crate::report::Report;
-use crate::setup::{LiveReaper, Setup};
 
 /// Long enough for a Node to turn NotReady and sit out the default grace.
 const EVENT_WAIT: SignedDuration = SignedDuration::from_mins(4);
@@ -23,7 +23,7 @@ const NODES_TO_IDENTIFY: usize = 5;
 
 /// Bad settings are kept as an error for each invocation, where `doctor` can report them.
 pub struct Handler {
-    setup: Result<Setup, Failure>,
+    clients: Result<Clients, Failure>,
     reaper: Result<LiveReaper, Failure>,
     venue: Venue,
 }
@@ -33,12 +33,12 @@ pub struct Handler {
 pub enum Reply {
     Report(Box<Report>),
     Checkup(Checkup),
-    Identity(Identity),
+    ClusterSample(ClusterSample),
 }
 
 /// Enough for the CLI to tell whether it reads the same cluster.
 #[derive(Serialize, Deserialize)]
-pub struct Identity {
+pub struct ClusterSample {
     pub version: String,
     pub cluster: String,
     /// The uids of a few Nodes, by their names.
@@ -46,9 +46,9 @@ pub struct Identity {
 }
 
 impl Handler {
-    pub fn new(setup: Result<Setup, Failure>, venue: Venue) -> Self {
-        let reaper = setup.as_ref().map_err(Clone::clone).and_then(Setup::reaper);
-        Self { setup, reaper, venue }
+    pub fn new(clients: Result<Clients, Failure>, venue: Venue) -> Self {
+        let reaper = clients.as_ref().map_err(Clone::clone).and_then(Clients::reaper);
+        Self { clients, reaper, venue }
     }
 
     pub async fn handle(
@@ -57,22 +57,24 @@ impl Handler {
         alarm: Option<AlarmHook<'_>>,
         deadline: Deadline,
     ) -> Result<Reply, Failure> {
-        let (scope, note) =
-            match Trigger::parse(payload, self.setup.as_ref().map_or(Stopped::Keep, |setup| setup.settings.stopped))? {
-                Trigger::Doctor => return Ok(Reply::Checkup(doctor::examine(self.setup.as_ref(), deadline).await)),
-                Trigger::KeylessTrial(audience) => {
-                    let keyless = self.setup.as_ref().map(|setup| setup.by_role(audience)).map_err(Clone::clone);
-                    return Ok(Reply::Checkup(doctor::examine(keyless.as_ref(), deadline).await));
-                }
-                Trigger::Identify => return self.identify(deadline).await,
-                Trigger::Run { scope, note } => (scope, note),
-            };
+        let (scope, note) = match Trigger::parse(
+            payload,
+            self.clients.as_ref().map_or(Stopped::Keep, |clients| clients.settings.stopped),
+        )? {
+            Trigger::Doctor => return Ok(Reply::Checkup(doctor::examine(self.clients.as_ref(), deadline).await)),
+            Trigger::KeylessTrial(audience) => {
+                let keyless = self.clients.as_ref().map(|clients| clients.by_role(audience)).map_err(Clone::clone);
+                return Ok(Reply::Checkup(doctor::examine(keyless.as_ref(), deadline).await));
+            }
+            Trigger::Identify => return self.identify(deadline).await,
+            Trigger::Run { scope, note } => (scope, note),
+        };
         let reaper = self.reaper.as_ref().map_err(Clone::clone)?;
         let max_wait = reaper.settings.max_wait.unwrap_or(default_wait(self.venue, &scope));
         let mut outcome = reaper.run(Request { alarm, ..Request::standing(scope, max_wait, deadline) }).await;
         outcome.notes.extend(note.inspect(|note| tracing::warn!("{note}")));
         Ok(Reply::Report(Box::new(
-            self.setup.as_ref().map_err(Clone::clone)?.announce(reaper, &outcome, deadline).await,
+            self.clients.as_ref().map_err(Clone::clone)?.announce(reaper, &outcome, deadline).await,
         )))
     }
 
@@ -83,7 +85,7 @@ impl Handler {
         // The oldest are the least likely to go in the next moment.
         nodes.sort_by_key(|node| node.created);
         let nodes = nodes.into_iter().take(NODES_TO_IDENTIFY).map(|node| (node.name, node.uid)).collect();
-        Ok(Reply::Identity(Identity {
+        Ok(Reply::ClusterSample(ClusterSample {
             version: env!("CARGO_PKG_VERSION").into(),
             cluster: cluster.api.server().unwrap_or_default(),
             nodes,

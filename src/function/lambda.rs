@@ -9,12 +9,12 @@ use serde_json::value::RawValue;
 
 use super::handler::{Handler, Reply};
 use super::metrics;
+use crate::clients::Clients;
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::Venue;
 use crate::logging::LambdaLog;
 use crate::net::Deadline;
 use crate::settings::Environment;
-use crate::setup::Setup;
 use crate::shell::ClusterFlags;
 
 /// Kept back from Lambda's deadline, to report in.
@@ -30,7 +30,7 @@ pub async fn serve(env: &Environment) -> Result<(), Failure> {
     let log = LambdaLog::start(env);
     ClusterFlags::of_function(function, env.get("AWS_REGION")).add_to_every_command();
     // Built at the first invocation, since loading the CA store would double the cold start.
-    let handler = LazyCell::new(|| Handler::new(Setup::new(env, None, Venue::Lambda), Venue::Lambda));
+    let handler = LazyCell::new(|| Handler::new(Clients::new(env, None, Venue::Lambda), Venue::Lambda));
     let service = service_fn(async |event: LambdaEvent<Box<RawValue>>| {
         log.set_request(&event.context.request_id);
         invoke(&handler, &log, function, event).await.map_err(|failure| {
@@ -55,7 +55,7 @@ async fn invoke(
     let mut answer = handler.handle(event.payload.get().as_bytes(), Some(&alarm), deadline).await?;
     match &mut answer {
         Reply::Checkup(checkup) => log.document("doctor", checkup, checkup.ok),
-        Reply::Identity(_) => {}
+        Reply::ClusterSample(_) => {}
         Reply::Report(report) => {
             for line in metrics::embedded(report, handler.credential_validity(), function, Timestamp::now()) {
                 log.always(line);

@@ -7,6 +7,6 @@ mod trigger;
 
 #[cfg(test)]
 pub use handler::default_wait;
-pub use handler::{Handler, Identity, Reply};
+pub use handler::{ClusterSample, Handler, Reply};
 pub use lambda::serve;
 pub use trigger::{PAYLOAD_LIMIT, Trigger};

@@ -10,7 +10,7 @@ pub type Read<T> = Result<Vec<T>, String>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub struct Machine {
+pub struct Ec2Instance {
     pub instance_id: String,
     pub private_ip_address: Option<Ipv4Addr>,
     pub vpc_id: String,
@@ -140,7 +140,7 @@ pub struct Secret {
     pub deleted_date: Option<IgnoredAny>,
 }
 
-impl Machine {
+impl Ec2Instance {
     pub fn is_at(&self, address: IpAddr) -> bool {
         self.private_ip_address.is_some_and(|own| address == own)
     }
@@ -148,13 +148,13 @@ impl Machine {
 
 impl Stack {
     /// One in review is empty, and shows no parameters.
-    pub fn is_another_product_s(&self) -> bool {
+    pub fn is_foreign(&self) -> bool {
         let is_ours = self.parameters.iter().any(|it| it.parameter_key == "KubeconfigParameter");
         !is_ours && self.stack_status != "REVIEW_IN_PROGRESS"
     }
 
     /// Its first deploy failed or never began, so it has made nothing and holds no settings.
-    pub fn is_stillborn(&self) -> bool {
+    pub fn never_deployed(&self) -> bool {
         self.stack_status.starts_with("ROLLBACK_") || self.stack_status == "REVIEW_IN_PROGRESS"
     }
 }

@@ -11,7 +11,7 @@ pub fn audience_for(cluster_uid: &str) -> String {
     format!("{AUDIENCE_PREFIX}{cluster_uid}")
 }
 
-pub fn is_another_cluster_s_audience(audience: &str, cluster_uid: &str) -> bool {
+pub fn is_a_foreign_audience(audience: &str, cluster_uid: &str) -> bool {
     audience.strip_prefix(AUDIENCE_PREFIX).is_some_and(|uid| uid.len() == cluster_uid.len() && uid != cluster_uid)
 }
 

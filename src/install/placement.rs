@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Found;
-use super::inventory::{Machine, Peering};
+use super::inventory::{Ec2Instance, Peering};
 use crate::model::{InstanceId, Node, Region, Source};
 use crate::text::count;
 
@@ -19,8 +19,8 @@ pub fn named_id(node: &Node) -> Option<InstanceId> {
 }
 
 /// The instance that it names, or else all that hold its address.
-pub fn candidates<'a>(node: &Node, machines: &'a [Machine]) -> Vec<&'a Machine> {
-    let fits = |machine: &&Machine| match named_id(node) {
+pub fn candidates<'a>(node: &Node, machines: &'a [Ec2Instance]) -> Vec<&'a Ec2Instance> {
+    let fits = |machine: &&Ec2Instance| match named_id(node) {
         Some(id) => machine.instance_id == id.as_str(),
         None => node.addresses.iter().any(|address| machine.is_at((*address).into())),
     };
@@ -28,7 +28,7 @@ pub fn candidates<'a>(node: &Node, machines: &'a [Machine]) -> Vec<&'a Machine> 
 }
 
 /// `given` narrows the search. VPCs that are peered cannot share an address, so matches in both are no coincidence.
-pub fn vpcs(ready: &[&Node], machines: &[Machine], given: &[String], peerings: &[Peering]) -> Found {
+pub fn vpcs(ready: &[&Node], machines: &[Ec2Instance], given: &[String], peerings: &[Peering]) -> Found {
     let named = ready.iter().filter(|node| named_id(node).is_some());
     let certain: BTreeSet<_> = named.flat_map(|node| candidates(node, machines)).map(|it| it.vpc_id.as_str()).collect();
     let (mut matches, mut listed, mut is_doubled) = (BTreeMap::<&str, usize>::new(), 0, false);
@@ -75,7 +75,7 @@ pub fn adoption(ready: &[&Node]) -> Found {
 }
 
 /// A tag of the usual form that all the cluster's instances carry.
-pub fn cluster_tag<'a>(machines: &[&'a Machine]) -> Option<&'a str> {
+pub fn cluster_tag<'a>(machines: &[&'a Ec2Instance]) -> Option<&'a str> {
     let is_on_all = |key: &&str| machines.iter().all(|machine| machine.tags.iter().any(|tag| tag.key == *key));
     let keys = machines.first()?.tags.iter().map(|tag| tag.key.as_str());
     keys.filter(|key| key.starts_with("kubernetes.io/cluster/")).find(is_on_all)

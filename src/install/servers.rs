@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use url::Url;
 
 use super::draft::Found;
-use super::inventory::{LoadBalancer, Machine, SecurityGroup};
+use super::inventory::{Ec2Instance, LoadBalancer, SecurityGroup};
 use crate::text::count;
 
 const MOST_SERVERS: usize = 9;
@@ -36,14 +36,14 @@ pub fn is_private(address: &IpAddr) -> bool {
 pub fn addresses(Clues { own, resolved, control_plane, aliases }: &Clues) -> (Found, bool) {
     let own = own.as_str().trim_end_matches('/');
     let primaries = Vec::from_iter(control_plane.iter().map(SocketAddr::ip));
-    let is_a_server_s = resolved.iter().any(|address| primaries.contains(address) || aliases.contains(address));
-    let is_a_vpn_s = resolved.iter().any(is_shared) && !primaries.is_empty() && !primaries.iter().any(is_shared);
+    let is_one_server = resolved.iter().any(|address| primaries.contains(address) || aliases.contains(address));
+    let is_on_a_vpn = resolved.iter().any(is_shared) && !primaries.is_empty() && !primaries.iter().any(is_shared);
     let is_local = |address: &IpAddr| address.is_loopback() || address.is_unspecified();
     let what = match resolved {
         [] => "has a name that does not resolve here",
         _ if resolved.iter().any(is_local) => "is a loopback address",
-        _ if is_a_server_s => "is one server's, and would die with it",
-        _ if is_a_vpn_s => "seems to be on a VPN",
+        _ if is_one_server => "is one server's, and would die with it",
+        _ if is_on_a_vpn => "seems to be on a VPN",
         _ if resolved.iter().all(is_private) => {
             return (Found::sure(own, "It is the kubeconfig's, and private."), true);
         }
@@ -71,15 +71,15 @@ pub fn guarded_port(balancer: Option<&LoadBalancer>, dialled: u16, listening: Op
 /// `groups` may be empty if they could not be read.
 pub fn guarding_group(
     balancer: Option<&LoadBalancer>,
-    servers: &[&Machine],
-    cluster: &[&Machine],
+    servers: &[&Ec2Instance],
+    cluster: &[&Ec2Instance],
     groups: &[SecurityGroup],
     port: u16,
 ) -> Found {
     if let Some(group) = balancer.and_then(|balancer| balancer.security_groups.first()) {
         return Found::sure(group, format!("It is the load balancer's. The stack adds a rule for port {port} to it."));
     }
-    let has = |machine: &&Machine, id: &str| machine.security_groups.iter().any(|group| group.group_id == id);
+    let has = |machine: &&Ec2Instance, id: &str| machine.security_groups.iter().any(|group| group.group_id == id);
     let opens_the_port = |id: &str| {
         let rules = groups.iter().filter(|group| group.group_id == id).flat_map(|group| &group.ip_permissions);
         rules.filter_map(|rule| Some(rule.from_port?..=rule.to_port?)).any(|ports| ports.contains(&port.into()))
@@ -111,7 +111,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_kubeconfig_s_address_is_used_only_if_it_is_private_and_outlives_a_server() {
+    fn the_kubeconfigs_address_is_used_only_if_it_is_private_and_outlives_a_server() {
         let both = "https://10.0.1.10:6443,https://10.0.2.10:6443";
         let servers = ["10.0.1.10:6443", "10.0.2.10:6443"].map(|server| server.parse().unwrap());
         for (resolved, servers, expected, in_a_vpc) in [
@@ -133,8 +133,8 @@ mod tests {
     }
 
     #[test]
-    fn the_group_is_the_load_balancer_s_or_else_one_that_all_servers_have() {
-        let machine = |groups: &[&str]| -> Machine {
+    fn the_group_is_the_load_balancers_or_else_one_that_all_servers_have() {
+        let machine = |groups: &[&str]| -> Ec2Instance {
             from_value(json!({"SecurityGroups": Vec::from_iter(groups.iter().map(|id| json!({"GroupId": id})))}))
                 .unwrap()
         };

@@ -110,12 +110,12 @@ impl Api {
             }
             Err(error) => error,
         };
-        let is_the_server_s_fault = match error.failure.kind {
+        let is_a_server_fault = match error.failure.kind {
             Kind::KubernetesUnreachable | Kind::KubernetesTls => true,
             kind => (kind, &error.recourse) == (Kind::KubernetesUnavailable, &Recourse::Transient),
         };
         match error.failure.kind {
-            _ if is_the_server_s_fault && self.failover.leave(&connection, deadline).await => {
+            _ if is_a_server_fault && self.failover.leave(&connection, deadline).await => {
                 error.recourse = Recourse::Transient
             }
             Kind::KubernetesUnauthorized | Kind::KubernetesTls if self.reload(&connection, deadline).await? => {

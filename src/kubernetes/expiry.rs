@@ -57,7 +57,7 @@ mod tests {
     }
 
     #[test]
-    fn the_warning_scales_with_the_credential_s_life() {
+    fn the_warning_scales_with_the_credentials_life() {
         let (until, hours) = (crate::fixtures::NOW, SignedDuration::from_hours);
         for (life, warning) in [(Some(24), 8), (Some(8760), 720), (None, 720)] {
             let validity = Validity { until, since: life.map(|life| until - hours(life)) };

@@ -14,12 +14,12 @@ use super::call::{collection, to_json};
 use super::{Api, Call, Kubernetes, Listing, Recourse};
 use crate::decide::Disposal;
 use crate::failure::Failure;
-use crate::model::{Machine, Stamp, StandIn, keys};
+use crate::model::{DrillInstance, Stamp, StandIn, keys};
 use crate::net::Deadline;
 
 pub struct Registration<'a> {
     pub stamp: &'a Stamp,
-    pub machine: &'a Machine,
+    pub machine: &'a DrillInstance,
     /// Those that the function's selector asks for.
     pub labels: &'a BTreeMap<String, String>,
     /// It then has no providerID, like a stock Node.

@@ -4,6 +4,7 @@
 //! fields) without allocating it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use jiff::Timestamp;
@@ -111,6 +112,8 @@ pub struct NodeReader {
     pub selector: Selector,
     pub adopt: bool,
     pub home: Option<Region>,
+    /// The API servers that we know only by these addresses.
+    pub listed_servers: Vec<IpAddr>,
 }
 
 impl NodeReader {
@@ -145,6 +148,8 @@ impl NodeReader {
                 .map(|mark| if mark == "terminated" { Mismatch::Terminated } else { Mismatch::Absent }),
             annotated: keys::OUR_ANNOTATIONS.iter().any(|key| annotations.contains_key(*key)),
             control_plane: clues.is_a_server(),
+            is_a_listed_server: clues.is_a_server()
+                && host_names.iter().any(|it| it.parse().is_ok_and(|address| self.listed_servers.contains(&address))),
             distribution: Distribution::of(&status.node_info.kubelet_version, &status.node_info.os_image, labels),
             has_longhorn: annotations
                 .get(keys::CSI_NODE_IDS)
@@ -258,7 +263,7 @@ mod tests {
     }
 
     #[test]
-    fn each_distribution_s_control_plane_label_is_known() {
+    fn each_distributions_control_plane_label_is_known() {
         let control_plane = |role: &str| {
             read(json!({format!("node-role.kubernetes.io/{role}"): ""}), json!({}), json!({})).control_plane
         };

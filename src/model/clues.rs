@@ -83,7 +83,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_ec2_s_host_names_spell_an_address() {
+    fn only_ec2s_host_names_spell_an_address() {
         for host in ["ip-10-0-0-6", "IP-10-0-0-6.ec2.internal", "ip-10-0-0-6-1a2b3c4d"] {
             assert_eq!(address_of_host(host), Some([10, 0, 0, 6].into()), "{host}");
         }
@@ -94,7 +94,7 @@ mod tests {
     }
 
     #[test]
-    fn ec2_s_host_names_give_their_region_and_other_names_none() {
+    fn ec2s_host_names_give_their_region_and_other_names_none() {
         for (host, expected) in [
             ("i-0123456789abcdef0.eu-west-1.compute.internal", Some("eu-west-1")),
             ("IP-10-0-0-1.US-GOV-WEST-1.compute.internal.", Some("us-gov-west-1")),

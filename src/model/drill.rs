@@ -18,7 +18,7 @@ pub struct Stamp {
 
 /// Any instance, as a drill reads it.
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub struct DrillInstance {
     pub instance: Instance,
     pub state: String,
     pub vpc: Option<String>,
@@ -69,7 +69,7 @@ impl Stamp {
     }
 }
 
-impl Machine {
+impl DrillInstance {
     pub fn is_ending(&self) -> bool {
         matches!(self.state.as_str(), "shutting-down" | "terminated")
     }

@@ -23,7 +23,7 @@ mod workload;
 pub use change::Change;
 pub use clues::{Clues, is_a_skip};
 pub use distribution::Distribution;
-pub use drill::{Machine, Stamp, StandIn};
+pub use drill::{DrillInstance, Stamp, StandIn};
 pub use identity::{Identity, Placement, Source};
 pub use instance::{Details, Evidence, Instance, InstanceId, State, StopCause, Termination};
 pub use labels::{Fingerprint, Labels};

@@ -28,6 +28,8 @@ pub struct Node {
     /// Carries any annotation that we write.
     pub annotated: bool,
     pub control_plane: bool,
+    /// We reach the cluster at its address, by a list that cannot follow its replacement.
+    pub is_a_listed_server: bool,
     pub distribution: Distribution,
     pub has_longhorn: bool,
     pub labels: Labels,

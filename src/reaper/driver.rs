@@ -17,12 +17,12 @@ use jiff::{SignedDuration, Timestamp};
 use super::agenda::Agenda;
 use super::crowd::Crowd;
 use super::fetch::{Sources, Stopwatch, batches};
-use super::landing::{kept_changing, land};
 use super::ledger::Ledger;
 use super::ports::{Cloud, Cluster, Written};
 use super::request::WaitHook;
 use super::task::Task;
-use crate::decide::{Again, Answer, Fate, Known, Need, Policy, Question, Step, Terms, Verdict, Warrant};
+use super::write_result::{kept_changing, record_write};
+use crate::decide::{Again, Answer, Fate, Known, Need, PlannedWrite, Policy, Question, Step, Verdict, Warrant};
 use crate::decide::{evidence_of, next, unanswered, undecided, urgency};
 use crate::failure::Failure;
 use crate::model::{Change, Seen, later};
@@ -52,12 +52,12 @@ pub struct Flow<'a> {
     parked_until: Option<Timestamp>,
     awaiting_batch: Vec<usize>,
     in_batches: BTreeSet<Question>,
-    calls: FuturesUnordered<LocalBoxFuture<'a, Landing>>,
+    calls: FuturesUnordered<LocalBoxFuture<'a, Completion>>,
     calls_for_one_node: usize,
     stopwatch: Stopwatch,
 }
 
-enum Landing {
+enum Completion {
     Read(usize, Vec<Seen<Answer>>),
     Write(usize, Vec<(Warrant, Seen<Written>)>),
     /// The end of a pause that a rule asked for.
@@ -76,7 +76,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
             let pause = alarm.map(|alarm| alarm.duration_since(now).max(SignedDuration::ZERO).unsigned_abs());
             tokio::select! {
                 biased;
-                Some(landing) = self.flow.calls.next() => self.land(landing),
+                Some(completion) = self.flow.calls.next() => self.complete(completion),
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
                 else => break,
             }
@@ -151,11 +151,11 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
             }
             Some(Step::Unreadable(failure)) => self.give_up(task, failure),
             Some(_) if self.sources.stop.has_passed() => self.tasks[task].cut_short = true,
-            Some(Step::Pause(until)) => self.after(until.duration_since(self.now()), Landing::Pause(task)),
+            Some(Step::Pause(until)) => self.after(until.duration_since(self.now()), Completion::Pause(task)),
             Some(Step::Write(warrant)) => self.write(task, warrant),
-            Some(Step::Withhold(terms)) => {
-                self.tasks[task].withhold(&terms);
-                self.conclude(task, &terms, Fate::Withheld);
+            Some(Step::Withhold(planned)) => {
+                self.tasks[task].withhold(&planned);
+                self.conclude(task, &planned, Fate::Withheld);
             }
             Some(Step::Fetch(need)) if need.len() == 1 && need[0].node() == Some(&self.tasks[task].name) => {
                 self.read(task, need);
@@ -171,7 +171,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
     fn read(&mut self, task: usize, need: Need) {
         let sources = self.sources;
         if self.may_fetch(task, &need) {
-            self.call_for_one_node(async move { Landing::Read(task, sources.answer(&need).await) });
+            self.call_for_one_node(async move { Completion::Read(task, sources.answer(&need).await) });
         }
     }
 
@@ -204,7 +204,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
             let sources = self.sources;
             let call = async move {
                 let answers = sources.answer(&batch).await;
-                Landing::Batch(batch, answers)
+                Completion::Batch(batch, answers)
             };
             self.flow.calls.push(call.boxed_local());
         }
@@ -229,7 +229,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
         self.known.sending(&warrant.change, self.now());
         self.call_for_one_node(async move {
             let written = join_all(parts.iter().map(|part| sources.carry_out(part))).await;
-            Landing::Write(task, parts.into_iter().zip(written).collect())
+            Completion::Write(task, parts.into_iter().zip(written).collect())
         });
     }
 
@@ -241,30 +241,30 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
     }
 
     /// A pause takes none of the calls' capacity.
-    fn after(&mut self, pause: SignedDuration, landing: Landing) {
+    fn after(&mut self, pause: SignedDuration, completion: Completion) {
         // Timers can fire a little early.
         let pause = pause.max(SignedDuration::ZERO).unsigned_abs() + Duration::from_millis(1);
-        self.flow.calls.push(tokio::time::sleep(pause).map(|()| landing).boxed_local());
+        self.flow.calls.push(tokio::time::sleep(pause).map(|()| completion).boxed_local());
     }
 
-    fn call_for_one_node(&mut self, call: impl Future<Output = Landing> + 'a) {
+    fn call_for_one_node(&mut self, call: impl Future<Output = Completion> + 'a) {
         self.flow.calls_for_one_node += 1;
         self.flow.calls.push(call.boxed_local());
     }
 
-    fn land(&mut self, landing: Landing) {
-        match landing {
-            Landing::Read(task, answers) => {
+    fn complete(&mut self, completion: Completion) {
+        match completion {
+            Completion::Read(task, answers) => {
                 self.flow.calls_for_one_node -= 1;
                 self.learn(answers);
                 // At the front, so that a write follows its Lease at once.
                 self.flow.runnable.push_front(task);
             }
-            Landing::Write(task, parts) => {
+            Completion::Write(task, parts) => {
                 self.flow.calls_for_one_node -= 1;
                 let mut retry = None;
                 for (part, written) in parts {
-                    retry = land(&part, written, &mut self.ledger, &mut self.known).map(|cause| (part, cause));
+                    retry = record_write(&part, written, &mut self.ledger, &mut self.known).map(|cause| (part, cause));
                 }
                 match retry {
                     Some((warrant, cause)) => self.retry(task, &warrant, cause),
@@ -272,12 +272,12 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
                 }
             }
             // A taint is waiting, and must not queue behind other Nodes' evictions.
-            Landing::Pause(task) => self.advance(task),
-            Landing::Retry(task) => {
+            Completion::Pause(task) => self.advance(task),
+            Completion::Retry(task) => {
                 self.known.reread(&self.tasks[task].name);
                 self.flow.runnable.push_front(task);
             }
-            Landing::Batch(questions, answers) => {
+            Completion::Batch(questions, answers) => {
                 questions.iter().for_each(|question| _ = self.flow.in_batches.remove(question));
                 self.learn(answers);
                 let awaiting = take(&mut self.flow.awaiting_batch);
@@ -293,8 +293,8 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
         }
     }
 
-    fn conclude(&mut self, task: usize, terms: &Terms, fate: Fate) {
-        self.known.attempted(&terms.node.name, terms.change.clone(), fate);
+    fn conclude(&mut self, task: usize, planned: &PlannedWrite, fate: Fate) {
+        self.known.attempted(&planned.node.name, planned.change.clone(), fate);
         self.flow.runnable.push_front(task);
     }
 
@@ -302,7 +302,7 @@ impl<'a, K: Cluster, E: Cloud> Driver<'a, K, E> {
     fn retry(&mut self, task: usize, warrant: &Warrant, cause: Failure) {
         match self.tasks[task].pause_before_retry() {
             Some(pause) if pause.unsigned_abs() < self.sources.stop.remaining() => {
-                self.after(pause, Landing::Retry(task))
+                self.after(pause, Completion::Retry(task))
             }
             _ => self.conclude(task, warrant, Fate::Failed(cause)),
         }

@@ -6,7 +6,6 @@ mod crowd;
 mod driver;
 mod fetch;
 mod journal;
-mod landing;
 mod ledger;
 mod memory;
 mod pager;
@@ -15,6 +14,7 @@ mod request;
 mod run;
 mod task;
 mod unjoined;
+mod write_result;
 
 #[cfg(test)]
 pub use closing::closed;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use jiff::SignedDuration;
 
-use crate::decide::{Consent, Order, Wish};
+use crate::decide::{Consent, Order, OrderKind};
 use crate::model::{Change, Evidence, InstanceId, Node};
 use crate::net::Deadline;
 use crate::report::Case;
@@ -26,8 +26,8 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub fn orders(nodes: impl IntoIterator<Item = Node>, wish: &Wish) -> Self {
-        Self::Orders(nodes.into_iter().map(|shown| (shown.name.clone(), Order { shown, wish: wish.clone() })).collect())
+    pub fn orders(nodes: impl IntoIterator<Item = Node>, kind: &OrderKind) -> Self {
+        Self::Orders(nodes.into_iter().map(|shown| (shown.name.clone(), Order { shown, kind: kind.clone() })).collect())
     }
 
     /// The instances that events named.

@@ -1,4 +1,4 @@
-//! The course of one run: list the Nodes, brief those in scope, drive them to rest, and close the books.
+//! The steps of one run: list the Nodes, brief those in scope, drive them to rest, and close the books.
 
 use std::cell::RefCell;
 use std::time::Duration;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use crate::decide::{Brief, Question, Risk, Terms, Verdict};
+use crate::decide::{Brief, PlannedWrite, Question, Risk, Verdict};
 use crate::model::Change;
 use crate::net::Deadline;
 
@@ -60,8 +60,8 @@ impl Task {
         (self.retries, self.writes, self.refetched) = (0, Vec::new(), Vec::new());
     }
 
-    pub fn withhold(&mut self, terms: &Terms) {
-        (self.verdict, self.risk) = (Some(terms.reason.clone().into()), terms.risk);
+    pub fn withhold(&mut self, planned: &PlannedWrite) {
+        (self.verdict, self.risk) = (Some(planned.reason.clone().into()), planned.risk);
     }
 
     pub fn may_write(&mut self, change: &Change) -> bool {

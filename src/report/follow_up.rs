@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::decide::{ClaimFate, Claims, Terms};
+use crate::decide::{ClaimFate, Claims, PlannedWrite};
 use crate::model::{Change, Distribution, Node, Object};
 use crate::shell::{ShellCommand, kubectl, verbatim};
 
@@ -25,7 +25,7 @@ impl std::fmt::Display for FollowUp {
     }
 }
 
-pub fn left_by(warrant: &Terms) -> Vec<FollowUp> {
+pub fn left_by(warrant: &PlannedWrite) -> Vec<FollowUp> {
     if warrant.change == Change::Delete { follow_ups(&warrant.node, &warrant.claims) } else { Vec::new() }
 }
 
@@ -64,6 +64,12 @@ pub fn follow_ups(node: &Node, claims: &Claims) -> Vec<FollowUp> {
         all.push(page(&what, kubectl("get volumeattachments")));
     }
     all.extend(membership(node).filter(|_| node.control_plane).map(|(what, command)| ticket(what, command)));
+    if node.is_a_listed_server {
+        all.push(ticket(
+            "The function reaches the cluster at this server's address, among others, and stops once all are gone. Update REAPER_API_SERVER, or set REAPER_FIND_SERVERS. With a stack from setup, run",
+            verbatim("ec2-node-reaper setup"),
+        ));
+    }
     if node.has_longhorn {
         all.push(ticket(
             "Longhorn keeps a Node object of its own. Once its replicas there have been rebuilt elsewhere or deleted, set its allowScheduling to false and delete it. To find its namespace",

@@ -9,7 +9,7 @@ mod follow_up;
 mod notice;
 mod notification;
 mod page;
-mod partition;
+mod silent_group;
 mod way_out;
 
 pub use attention::{is_overdue, may_hold_a_workload, outage};
@@ -23,5 +23,5 @@ pub use follow_up::{follow_ups, left_by};
 pub use notice::{Notice, log};
 pub use notification::{Notification, Sender};
 pub use page::{page_for_leftovers, pages_for_stranded};
-pub use partition::Partition;
+pub use silent_group::SilentGroup;
 pub use way_out::{WayOut, way_out};

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::case::Case;
 use super::follow_up::FollowUp;
 use super::notification::{Attributes, Notification, Sender, fill};
-use super::partition::Partition;
+use super::silent_group::SilentGroup;
 use super::way_out::way_out;
 use crate::text::count;
 
@@ -20,7 +20,7 @@ pub fn pages_for_stranded<'a>(
     sender: &Sender,
     now: Timestamp,
 ) -> Vec<(Vec<&'a Case>, Notification)> {
-    let partition = Partition::among(all);
+    let partition = SilentGroup::among(all);
     let (cut_off, others): (Vec<&Case>, Vec<_>) =
         due.iter().partition(|case| partition.as_ref().is_some_and(|it| it.has(case)));
     let mut pages = Vec::new();

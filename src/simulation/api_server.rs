@@ -47,7 +47,7 @@ pub fn read(Record { node, provider_id, labels, annotations, host_names, .. }: &
 
 impl Network {
     fn read(&self, record: &Record) -> Node {
-        read(record, self.run.borrow().terms.adopts)
+        read(record, self.run.borrow().config.adopts)
     }
 
     /// The API server takes the write up only after we have given up on it.
@@ -93,7 +93,7 @@ impl Cluster for Network {
     }
 
     async fn volumes(&self, deadline: Deadline) -> Result<Vec<Volume>, Failure> {
-        if self.world.borrow().topology.role_is_old && !self.run.borrow().terms.deletes_claims {
+        if self.world.borrow().topology.role_is_old && !self.run.borrow().config.deletes_claims {
             return Err(forbidden());
         }
         let bound = |world: &World| world.volumes.iter().filter(|it| !it.is_deleted).map(LocalVolume::volume).collect();
@@ -102,7 +102,7 @@ impl Cluster for Network {
     }
 
     async fn claim(&self, wanted: &Object, deadline: Deadline) -> Result<Option<Claim>, Failure> {
-        if !self.run.borrow().terms.deletes_claims {
+        if !self.run.borrow().config.deletes_claims {
             return Err(forbidden());
         }
         self.call("claim", deadline, |world| world.volumes.iter().find(|volume| volume.claim == *wanted)?.claim()).await
@@ -205,7 +205,7 @@ fn apply(world: &mut World, run: &mut Run, warrant: &Warrant, sent: Timestamp) -
         }
         Change::Delete => {
             world.delete(name);
-            return Written::Applied(world.nodes.get(name).map(|record| Box::new(read(record, run.terms.adopts))));
+            return Written::Applied(world.nodes.get(name).map(|record| Box::new(read(record, run.config.adopts))));
         }
         Change::Release => record.node.taints.push(Taint::ours(now)),
         Change::Restore => record.node.taints.retain(|taint| !taint.is_ours()),
@@ -229,5 +229,5 @@ fn apply(world: &mut World, run: &mut Run, warrant: &Warrant, sent: Timestamp) -
         Change::Clean | Change::Stop(_) | Change::DeleteClaims(_) => panic!("nobody asked the API server for that"),
     }
     world.touch(name);
-    Written::Applied(Some(Box::new(read(&world.nodes[name], run.terms.adopts))))
+    Written::Applied(Some(Box::new(read(&world.nodes[name], run.config.adopts))))
 }

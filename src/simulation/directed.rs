@@ -10,7 +10,7 @@ use super::histories::come_to_rest;
 use super::landscape::{DRIVER_KEY, Landscape, set_scope};
 use super::machine::{Machine, Name, Net, Power, SECOND_REGION, seconds};
 use super::operator::Operator;
-use super::oracle::{Command, Terms};
+use super::oracle::{Command, Config};
 use super::record::Record;
 use super::topology::Anchor;
 use super::workload::{LocalVolume, object};
@@ -23,8 +23,8 @@ const TERMINATED: Power = Power::Terminated { shown: NOW, forgotten: Timestamp::
 const FORGOTTEN: Power = Power::Terminated { shown: NOW, forgotten: NOW };
 
 /// With one Node that stays up.
-fn cluster(terms: Terms) -> Fleet {
-    let fleet = Fleet::new(terms);
+fn cluster(config: Config) -> Fleet {
+    let fleet = Fleet::new(config);
     fleet.join(Machine::new(100), Naming::ProviderId, |_| ());
     fleet
 }
@@ -71,7 +71,7 @@ fn foreign(slot: u32) -> Machine {
 #[test]
 fn a_prune_that_comes_early_leaves_the_node_until_its_grace_has_ended() {
     simulate(0, async {
-        let fleet = cluster(Terms { grace: 900, ..Terms::default() });
+        let fleet = cluster(Config { grace: 900, ..Config::default() });
         fleet.join(Machine { power: FORGOTTEN, ..Machine::new(0) }, Naming::Stock, |_| ());
         for _ in 0..30 {
             fleet.after(60).await;
@@ -84,7 +84,7 @@ fn a_prune_that_comes_early_leaves_the_node_until_its_grace_has_ended() {
 #[test]
 fn a_mark_in_any_region_that_a_node_could_be_in_keeps_it_from_a_prune() {
     simulate(0, async {
-        let fleet = cluster(Terms::default());
+        let fleet = cluster(Config::default());
         let abroad = |slot| Machine { region: SECOND_REGION, partitioned: true, ..foreign(slot) };
         fleet.join(abroad(0), Naming::ProviderId, |record| record.node.mismatch = Some(Mismatch::Absent));
         let name = fleet.join(Machine { name: Name::Id, ..abroad(1) }, Naming::Stock, |_| ());
@@ -95,9 +95,9 @@ fn a_mark_in_any_region_that_a_node_could_be_in_keeps_it_from_a_prune() {
 }
 
 #[test]
-fn a_mark_blinds_its_region_after_a_takeover_has_voided_its_node_s_adoption() {
+fn a_mark_blinds_its_region_after_a_takeover_has_voided_its_nodes_adoption() {
     simulate(0, async {
-        let fleet = cluster(Terms { adopts: true, knows_its_vpc: true, ..Terms::default() });
+        let fleet = cluster(Config { adopts: true, knows_its_vpc: true, ..Config::default() });
         fleet.join(Machine::new(0), Naming::Stock, |_| ());
         fleet.sweep().await;
         fleet.world().machines[1].power = FORGOTTEN;
@@ -111,10 +111,10 @@ fn a_mark_blinds_its_region_after_a_takeover_has_voided_its_node_s_adoption() {
 }
 
 #[test]
-fn a_claim_s_delete_is_excused_if_its_node_s_grace_starts_again_while_it_is_on_its_way() {
+fn a_claims_delete_is_excused_if_its_nodes_grace_starts_again_while_it_is_on_its_way() {
     let excused = (0..400).map(|millis| {
         simulate(0, async move {
-            let fleet = cluster(Terms { deletes_claims: true, ..Terms::default() });
+            let fleet = cluster(Config { deletes_claims: true, ..Config::default() });
             fleet.world().controllers_since = NOW + Duration::from_millis(630_000 + millis);
             let name = fleet.join(
                 Machine { power: TERMINATED, unhealthy: true, ..Machine::new(0) },
@@ -144,7 +144,7 @@ fn a_claim_s_delete_is_excused_if_its_node_s_grace_starts_again_while_it_is_on_i
 #[test]
 fn a_finalizing_node_may_wait_for_a_forgotten_one_that_fills_the_limit() {
     simulate(0, async {
-        let fleet = cluster(Terms { forgotten_limit: 1, ..Terms::default() });
+        let fleet = cluster(Config { forgotten_limit: 1, ..Config::default() });
         for slot in [0, 1] {
             fleet.join(Machine { power: FORGOTTEN, ..Machine::new(slot) }, Naming::ProviderId, |record| {
                 (record.node.volumes_attached, record.volumes_stick) = (1, true);
@@ -157,9 +157,9 @@ fn a_finalizing_node_may_wait_for_a_forgotten_one_that_fills_the_limit() {
 }
 
 #[test]
-fn a_warm_process_marks_another_account_s_node_that_joined_between_two_looks() {
+fn a_warm_process_marks_another_accounts_node_that_joined_between_two_looks() {
     simulate(0, async {
-        let fleet = cluster(Terms::default());
+        let fleet = cluster(Config::default());
         fleet.sweep().await;
         fleet.join(foreign(0), Naming::ProviderId, |_| ());
         for minute in 0..10 {
@@ -174,7 +174,7 @@ fn a_warm_process_marks_another_account_s_node_that_joined_between_two_looks() {
 #[test]
 fn a_sweep_with_the_wrong_account_is_refused_if_the_only_ready_node_is_skipped() {
     simulate(0, async {
-        let fleet = Fleet::new(Terms::default());
+        let fleet = Fleet::new(Config::default());
         fleet.world().topology.anchor = Some(Anchor::Skipped);
         fleet.join(Machine::new(100), Naming::ProviderId, |record| set_scope(record, false));
         let power = Power::Stopped { since: NOW, hibernated: false };
@@ -190,7 +190,7 @@ fn a_sweep_with_the_wrong_account_is_refused_if_the_only_ready_node_is_skipped()
 #[test]
 fn a_takeover_on_an_overlay_is_marked_by_the_time_of_its_last_heartbeat() {
     simulate(0, async {
-        let fleet = cluster(Terms::default());
+        let fleet = cluster(Config::default());
         let machine = Machine { net: Net::Overlay, ..Machine::new(0) };
         let power = Power::Terminated { shown: NOW, forgotten: NOW + seconds(3600) };
         fleet.join(Machine { power, termination_requested: Some(NOW), ..machine.clone() }, Naming::ProviderId, |_| ());
@@ -209,7 +209,7 @@ fn a_takeover_on_an_overlay_is_marked_by_the_time_of_its_last_heartbeat() {
 fn a_renamed_host_is_stopped_only_once_all_its_nodes_are_silent_and_then_once() {
     for seed in 0..8 {
         simulate(seed, async {
-            let fleet = cluster(Terms::default());
+            let fleet = cluster(Config::default());
             fleet.join(Machine::new(0), Naming::ProviderId, |_| ());
             fleet.world().machines[1].name = Name::Unique;
             fleet.world().register(1, Naming::ProviderId, |_| ());
@@ -228,10 +228,10 @@ fn a_renamed_host_is_stopped_only_once_all_its_nodes_are_silent_and_then_once() 
 #[test]
 fn a_replacement_that_is_not_ready_and_has_a_slow_clock_lets_the_old_node_go() {
     simulate(0, async {
-        let fleet = cluster(Terms::default());
+        let fleet = cluster(Config::default());
         fleet.join(Machine { power: TERMINATED, ..Machine::new(0) }, Naming::ProviderId, |_| ());
-        let heir = Machine { name: Name::Unique, unhealthy: true, clock_skew: -180, ..Machine::new(0) };
-        fleet.join(heir, Naming::ProviderId, |_| ());
+        let later_drill = Machine { name: Name::Unique, unhealthy: true, clock_skew: -180, ..Machine::new(0) };
+        fleet.join(later_drill, Naming::ProviderId, |_| ());
         fleet.after(600).await;
         fleet.sweep().await;
         fleet.ends_with(&["host-2"]);
@@ -241,7 +241,7 @@ fn a_replacement_that_is_not_ready_and_has_a_slow_clock_lets_the_old_node_go() {
 #[test]
 fn a_pod_is_not_deleted_on_an_old_reading_of_its_node() {
     simulate(0, async {
-        let fleet = cluster(Terms { evicts: true, ..Terms::default() });
+        let fleet = cluster(Config { evicts: true, ..Config::default() });
         let machine = Machine { power: TERMINATED, ..Machine::new(0) };
         fleet.join(machine, Naming::ProviderId, |record| record.pods = vec![object("db".into(), "uid")]);
         fleet.after(60).await;

@@ -9,7 +9,7 @@ use tokio::task::LocalSet;
 
 use super::machine::seconds;
 use super::network::{Network, spawn};
-use super::oracle::{self, Author, Run, Terms};
+use super::oracle::{self, Author, Config, Run};
 use super::topology::CLUSTER_VPC;
 use super::world::World;
 use crate::fixtures::{self, NOW};
@@ -50,7 +50,7 @@ impl Process {
 #[derive(Clone)]
 pub struct Fleet {
     world: Rc<RefCell<World>>,
-    pub terms: Terms,
+    pub config: Config,
     pub settings: Settings,
     idle: Rc<RefCell<Vec<Process>>>,
     busy: Rc<Cell<usize>>,
@@ -61,11 +61,11 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(terms: Terms) -> Self {
+    pub fn new(config: Config) -> Self {
         let (idle, busy, churn, is_troubled) = Default::default();
         let world = Rc::new(RefCell::new(World::new()));
-        world.borrow_mut().adopts = terms.adopts;
-        Self { world, terms, settings: settings(&terms), idle, busy, churn, is_troubled }
+        world.borrow_mut().adopts = config.adopts;
+        Self { world, config, settings: settings(&config), idle, busy, churn, is_troubled }
     }
 
     pub fn world(&self) -> RefMut<'_, World> {
@@ -100,17 +100,17 @@ impl Fleet {
     }
 
     pub fn boot(&self) -> Process {
-        self.boot_with(self.terms, self.settings.clone())
+        self.boot_with(self.config, self.settings.clone())
     }
 
     /// `prune` and `adopt` turn adoption on for themselves.
     pub fn boot_adopting(&self) -> Process {
-        self.boot_with(Terms { adopts: true, ..self.terms }, Settings { adopt: true, ..self.settings.clone() })
+        self.boot_with(Config { adopts: true, ..self.config }, Settings { adopt: true, ..self.settings.clone() })
     }
 
-    fn boot_with(&self, terms: Terms, settings: Settings) -> Process {
+    fn boot_with(&self, config: Config, settings: Settings) -> Process {
         let run = Run {
-            terms,
+            config,
             author: Author::Function,
             has_the_wrong_account: false,
             started: NOW,
@@ -170,17 +170,17 @@ impl Fleet {
     }
 }
 
-fn settings(terms: &Terms) -> Settings {
+fn settings(config: &Config) -> Settings {
     fixtures::settings(&[
-        ("REAPER_GRACE", &terms.grace.to_string()),
-        ("REAPER_STRANDED_AFTER", &terms.stranded_after.to_string()),
+        ("REAPER_GRACE", &config.grace.to_string()),
+        ("REAPER_STRANDED_AFTER", &config.stranded_after.to_string()),
         ("ALARM_TOPIC_ARN", "arn:aws:sns:us-east-1:111111111111:alarms"),
-        ("REAPER_FORGOTTEN_LIMIT", &terms.forgotten_limit.to_string()),
-        ("REAPER_RELEASE", if terms.releases { "auto" } else { "off" }),
-        ("REAPER_STOPPED", if terms.releases_stopped { "release" } else { "keep" }),
-        ("REAPER_EVICT", &terms.evicts.to_string()),
-        ("REAPER_LOCAL_VOLUMES", &terms.deletes_claims.to_string()),
-        ("REAPER_ADOPT", &terms.adopts.to_string()),
-        ("REAPER_VPC", if terms.knows_its_vpc { CLUSTER_VPC } else { "" }),
+        ("REAPER_FORGOTTEN_LIMIT", &config.forgotten_limit.to_string()),
+        ("REAPER_RELEASE", if config.releases { "auto" } else { "off" }),
+        ("REAPER_STOPPED", if config.releases_stopped { "release" } else { "keep" }),
+        ("REAPER_EVICT", &config.evicts.to_string()),
+        ("REAPER_LOCAL_VOLUMES", &config.deletes_claims.to_string()),
+        ("REAPER_ADOPT", &config.adopts.to_string()),
+        ("REAPER_VPC", if config.knows_its_vpc { CLUSTER_VPC } else { "" }),
     ])
 }

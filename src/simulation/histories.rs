@@ -10,7 +10,7 @@ use super::landscape::{Landscape, one_in, pick};
 use super::machine::Shown;
 use super::on_call::on_call_days;
 use super::operator::Operator;
-use super::oracle::{self, Command, Terms};
+use super::oracle::{self, Command, Config};
 use super::world::World;
 use crate::fixtures::instance;
 use crate::reaper::Scope;
@@ -20,7 +20,7 @@ const STEPS: usize = 30;
 const MINUTE: Duration = Duration::from_secs(60);
 
 pub async fn history() -> World {
-    let terms = Terms {
+    let config = Config {
         grace: pick(&[0, 30, 120]),
         stranded_after: pick(&[120, 300, 300]),
         releases: !one_in(4),
@@ -31,12 +31,12 @@ pub async fn history() -> World {
         knows_its_vpc: !one_in(3),
         forgotten_limit: pick(&[1, 10, 10]),
     };
-    let mut fleet = Fleet::new(terms);
-    fleet.world().tell("settings", &format!("{terms:?}"));
+    let mut fleet = Fleet::new(config);
+    fleet.world().tell("settings", &format!("{config:?}"));
     fleet.churn = pick(&[0.0, 0.3, 1.0]);
     let landscape = Landscape::populate(&mut fleet.world());
     match fastrand::u32(0..20) {
-        0..4 => calm_days(&fleet, &landscape, &terms).await,
+        0..4 => calm_days(&fleet, &landscape, &config).await,
         4 => on_call_days(&fleet, &landscape).await,
         _ => troubled_days(&fleet, &landscape).await,
     }
@@ -60,7 +60,7 @@ pub async fn come_to_rest(fleet: &Fleet) -> World {
     };
     let alarmed: Vec<_> = last.nodes.into_iter().filter(has_alarm).map(|node| node.name).collect();
     fleet.world().advance();
-    oracle::judge_end(&mut fleet.world(), &fleet.terms, &alarmed);
+    oracle::judge_end(&mut fleet.world(), &fleet.config, &alarmed);
     std::mem::replace(&mut fleet.world(), World::new())
 }
 
@@ -116,7 +116,7 @@ async fn troubled_days(fleet: &Fleet, landscape: &Landscape) {
 }
 
 /// Only machines fail, and a sweep runs every minute, so the oracle can hold us to the clock.
-async fn calm_days(fleet: &Fleet, landscape: &Landscape, terms: &Terms) {
+async fn calm_days(fleet: &Fleet, landscape: &Landscape, config: &Config) {
     let mut told = Vec::new();
     for second in 0..900 {
         sleep(Duration::from_secs(1)).await;
@@ -134,7 +134,7 @@ async fn calm_days(fleet: &Fleet, landscape: &Landscape, terms: &Terms) {
             fleet.start(Scope::Event(instance(index as u32).id));
         }
         world.advance();
-        oracle::judge_pace(&mut world, terms, &told);
+        oracle::judge_pace(&mut world, config, &told);
         if !world.violations.is_empty() {
             return;
         }

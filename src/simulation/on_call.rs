@@ -18,7 +18,7 @@ const TICK: Duration = Duration::from_secs(10);
 const MINUTES: usize = 70;
 
 pub async fn on_call_days(fleet: &Fleet, landscape: &Landscape) {
-    let mut on_call = OnCall::new(fleet.terms, fleet.world().now());
+    let mut on_call = OnCall::new(fleet.config, fleet.world().now());
     let (mut api_is_down_for, mut sns_is_down_for, pace) = (0_u32, 0_u32, pick(&[10, 25]));
     for tick in 0..MINUTES * 6 {
         sleep(TICK).await;

@@ -14,7 +14,7 @@ use super::machine::{Machine, seconds};
 use super::oracle::{self, Author, Command, Seen, Typed};
 use super::record::Record;
 use super::topology::UNRELATED_VPC;
-use crate::decide::{LONGEST_STOP, Wish};
+use crate::decide::{LONGEST_STOP, OrderKind};
 use crate::model::{Change, Node};
 use crate::net::Deadline;
 use crate::reaper::{Request, Scope};
@@ -46,7 +46,7 @@ impl Operator {
 
     /// `stop` is for a release.
     pub async fn give(&self, command: Command, name: &str, has_the_wrong_account: bool, stop: bool) -> Option<()> {
-        let adopts = self.fleet.terms.adopts || matches!(command, Command::Prune | Command::Adopt);
+        let adopts = self.fleet.config.adopts || matches!(command, Command::Prune | Command::Adopt);
         let mut process = if adopts { self.fleet.boot_adopting() } else { self.fleet.boot() };
         process.run().has_the_wrong_account = has_the_wrong_account;
         let account = if has_the_wrong_account { "wrong account" } else { "right account" };
@@ -64,10 +64,10 @@ impl Operator {
         let typed = Typed { command, names, instance: instance.as_ref().map(|it| it.index), stop, at };
         let scope = match (command, &instance) {
             (Command::Sweep, _) => Scope::Sweep,
-            (Command::Prune, _) => Scope::orders(nodes(&|_| true), &Wish::Prune),
-            (Command::SetProviderId, _) => Scope::orders(nodes(&|_| true), &Wish::Fill),
-            (_, Some(instance)) => Scope::orders(named, &Wish::Adopt(instance.instance())),
-            (_, None) => Scope::orders(named, &Wish::Release { stop }),
+            (Command::Prune, _) => Scope::orders(nodes(&|_| true), &OrderKind::Prune),
+            (Command::SetProviderId, _) => Scope::orders(nodes(&|_| true), &OrderKind::Fill),
+            (_, Some(instance)) => Scope::orders(named, &OrderKind::Adopt(instance.instance())),
+            (_, None) => Scope::orders(named, &OrderKind::Release { stop }),
         };
         let plan = self.ask(&mut process, &typed, &scope).await?;
         // To adopt an instance is to say that its VPC is the cluster's, so a person who is warned of that stops.

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::fleet::{Fleet, TIMEOUT, simulate};
 use super::machine::{Machine, Power, seconds};
-use super::oracle::Terms;
+use super::oracle::Config;
 use super::world::Naming;
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, instance};
@@ -20,8 +20,8 @@ const TERMINATED: Power = Power::Terminated { shown: NOW, forgotten: Timestamp::
 const FORGOTTEN: Power = Power::Terminated { shown: NOW, forgotten: NOW };
 
 /// Day-old Nodes with a volume each. The first `dead` lose their instances now, and turn NotReady at 50 s.
-fn cluster(size: u32, dead: usize, terms: Terms) -> Fleet {
-    let fleet = Fleet::new(terms);
+fn cluster(size: u32, dead: usize, config: Config) -> Fleet {
+    let fleet = Fleet::new(config);
     for slot in 0..size {
         fleet.world().launch(Machine::new(slot), Naming::ProviderId, |record| {
             (record.node.created, record.node.volumes_attached) = (ago(86_400), 1)
@@ -31,8 +31,8 @@ fn cluster(size: u32, dead: usize, terms: Terms) -> Fleet {
     fleet
 }
 
-fn no_releases() -> Terms {
-    Terms { releases: false, ..Terms::default() }
+fn no_releases() -> Config {
+    Config { releases: false, ..Config::default() }
 }
 
 impl Fleet {
@@ -62,7 +62,7 @@ impl Fleet {
 fn an_early_event_releases_at_not_ready_and_deletes_within_two_seconds_of_the_grace() {
     for seed in 0..20 {
         simulate(seed, async {
-            let fleet = cluster(3, 1, Terms::default());
+            let fleet = cluster(3, 1, Config::default());
             assert_eq!(fleet.run(Scope::Event(instance(0).id)).await.deleted, 1);
             assert!((50.0..53.0).contains(&fleet.times("release").0));
             assert!((170.0..172.0).contains(&fleet.times("delete").0));
@@ -74,7 +74,7 @@ fn an_early_event_releases_at_not_ready_and_deletes_within_two_seconds_of_the_gr
 #[test]
 fn a_sweep_waits_only_for_what_falls_due_before_the_next() {
     simulate(0, async {
-        let fleet = cluster(3, 1, Terms::default());
+        let fleet = cluster(3, 1, Config::default());
         sleep(Duration::from_secs(70)).await;
         assert!(fleet.run(Scope::Sweep).await.seconds < 1.0);
         sleep(Duration::from_secs(60)).await;
@@ -86,7 +86,7 @@ fn a_sweep_waits_only_for_what_falls_due_before_the_next() {
 #[test]
 fn a_batch_of_early_events_polls_at_a_capped_rate_and_ends_on_time() {
     simulate(0, async {
-        let fleet = cluster(600, 500, Terms::default());
+        let fleet = cluster(600, 500, Config::default());
         let report = fleet.run(Scope::Queue((0..500).map(|n| instance(n).id).collect())).await;
         assert_eq!((report.released, report.deleted), (500, 500));
         assert_eq!((fleet.calls("list"), fleet.calls("ec2")), (1, 3));
@@ -100,7 +100,7 @@ fn a_batch_of_early_events_polls_at_a_capped_rate_and_ends_on_time() {
 fn a_direct_event_leaves_a_crowd_to_the_sweep() {
     for (dead, delay, waits) in [(10, 0, true), (11, 0, false), (10, 60, true), (11, 60, false)] {
         simulate(0, async {
-            let fleet = cluster(30, dead, Terms::default());
+            let fleet = cluster(30, dead, Config::default());
             sleep(Duration::from_secs(delay)).await;
             let report = fleet.run(Scope::Event(instance(0).id)).await;
             assert_eq!(
@@ -116,7 +116,7 @@ fn a_direct_event_leaves_a_crowd_to_the_sweep() {
 #[test]
 fn ready_nodes_are_looked_up_at_the_first_sweep_and_then_every_quarter_of_an_hour() {
     simulate(0, async {
-        let (fleet, mut audits) = (cluster(3, 0, Terms::default()), Vec::new());
+        let (fleet, mut audits) = (cluster(3, 0, Config::default()), Vec::new());
         for minute in 0..32 {
             fleet.run(Scope::Sweep).await;
             assert_eq!(
@@ -133,7 +133,7 @@ fn ready_nodes_are_looked_up_at_the_first_sweep_and_then_every_quarter_of_an_hou
 #[test]
 fn a_mismatch_is_found_across_sweeps_that_may_not_wait() {
     simulate(0, async {
-        let mut fleet = cluster(2, 1, Terms::default());
+        let mut fleet = cluster(2, 1, Config::default());
         fleet.settings.max_wait = Some(seconds(0));
         fleet.world().launch(Machine { other_account: true, ..Machine::new(0) }, Naming::ProviderId, |_| ());
         for _ in 0..3 {
@@ -148,7 +148,7 @@ fn a_mismatch_is_found_across_sweeps_that_may_not_wait() {
 fn an_address_that_matches_nothing_is_asked_about_less_and_less() {
     simulate(0, async {
         let (fleet, mut asked) =
-            (Fleet::new(Terms { adopts: true, knows_its_vpc: true, ..Terms::default() }), Vec::new());
+            (Fleet::new(Config { adopts: true, knows_its_vpc: true, ..Config::default() }), Vec::new());
         fleet.world().launch(Machine { other_account: true, ..Machine::new(0) }, Naming::Stock, |_| ());
         for minute in 0..50 {
             fleet.run(Scope::Sweep).await;
@@ -229,7 +229,7 @@ fn a_wave_of_forgotten_nodes_cannot_pass_under_the_limit_a_few_at_a_time() {
 #[test]
 fn an_instance_that_ec2_lists_again_during_the_wait_is_kept() {
     simulate(0, async {
-        let fleet = cluster(3, 0, Terms::default());
+        let fleet = cluster(3, 0, Config::default());
         fleet.world().machines[0] = Machine { partitioned: true, listed_from: NOW + seconds(160), ..Machine::new(0) };
         sleep(Duration::from_secs(150)).await;
         assert_eq!(fleet.run(Scope::Sweep).await.count("instance-alive"), 1);
@@ -257,7 +257,7 @@ fn with_a_slow_ec2_a_forgotten_node_among_5000_goes_in_one_run_or_the_hop_is_nam
 #[test]
 fn a_failing_look_fails_the_sweep_only_after_a_quarter_of_an_hour() {
     simulate(0, async {
-        let (fleet, mut failed) = (cluster(3, 0, Terms::default()), Vec::new());
+        let (fleet, mut failed) = (cluster(3, 0, Config::default()), Vec::new());
         for minute in 0..20 {
             fleet.world().ec2_is_down = minute < 18;
             failed.extend(fleet.run(Scope::Sweep).await.failure().map(|_| minute));
@@ -270,7 +270,7 @@ fn a_failing_look_fails_the_sweep_only_after_a_quarter_of_an_hour() {
 #[test]
 fn with_no_eviction_nodes_with_volumes_are_released_first() {
     simulate(0, async {
-        let fleet = cluster(100, 100, Terms::default());
+        let fleet = cluster(100, 100, Config::default());
         fleet.world().nodes.values_mut().take(99).for_each(|record| record.node.volumes_attached = 0);
         sleep(Duration::from_secs(60)).await;
         fleet.run(Scope::Sweep).await;

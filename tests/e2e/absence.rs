@@ -19,7 +19,7 @@ fn silent_for_hours(name: &str, number: usize, address: &str) -> NodeSpec {
 }
 
 #[test]
-fn another_account_s_node_that_was_never_seen_ready_is_kept_with_the_command_that_removes_it() {
+fn another_accounts_node_that_was_never_seen_ready_is_kept_with_the_command_that_removes_it() {
     let world = world();
     world.ec2.hook(|call| {
         (call.action() == "DescribeNetworkInterfaces").then(|| interfaces(&[("10.0.0.2", OTHER_ACCOUNT)]))
@@ -42,7 +42,7 @@ fn another_account_s_node_that_was_never_seen_ready_is_kept_with_the_command_tha
 }
 
 #[test]
-fn moto_s_subnets_tell_a_forgotten_node_from_one_outside_them() {
+fn motos_subnets_tell_a_forgotten_node_from_one_outside_them() {
     let world = World::new();
     world.add(&[
         NodeSpec::ready("live", &MOTO.launch()),
@@ -53,7 +53,7 @@ fn moto_s_subnets_tell_a_forgotten_node_from_one_outside_them() {
 }
 
 #[test]
-fn a_warm_process_marks_another_account_s_node_that_joins_between_two_looks() {
+fn a_warm_process_marks_another_accounts_node_that_joins_between_two_looks() {
     let world = world();
     let mut function = world.function();
     function.sweep().ok();

@@ -18,7 +18,7 @@ fn die(world: &World, name: &str, instance: &str) {
 }
 
 #[test]
-fn each_distribution_s_node_is_adopted_alive_and_reaped_dead() {
+fn each_distributions_node_is_adopted_alive_and_reaped_dead() {
     let (world, subnet) = adopting_world();
     let nodes = [("k3s", "k3s://k3s", "10.0.1.1"), ("kubeadm", "", "10.0.1.2"), ("rke2", "rke2://rke2", "10.0.1.3")];
     let instances = nodes.map(|(_, _, address)| MOTO.launch_at(&subnet, address));

@@ -24,7 +24,7 @@ fn lose_the_answer(world: &World, (method, path): (&'static str, &'static str), 
 }
 
 #[test]
-fn a_claim_s_delete_is_sent_once_and_settled_by_reading_it() {
+fn a_claims_delete_is_sent_once_and_settled_by_reading_it() {
     let world = with_local_volumes();
     let sweep = |name: &str, lasting| {
         world.clear();
@@ -102,7 +102,7 @@ fn evicting(pods: usize) -> World {
 }
 
 #[test]
-fn a_pod_s_delete_that_is_answered_late_or_not_at_all_is_on_the_books() {
+fn a_pods_delete_that_is_answered_late_or_not_at_all_is_on_the_books() {
     let world = evicting(3);
     world.proxy.hook(|request, forward| {
         let reply = forward();

@@ -137,7 +137,7 @@ fn assert_fails(report: &Value, step: &str, words: &str) {
 
 /// Each launches at once: moto hands a terminated instance's address to the next, which rightly holds its Node.
 #[test]
-fn a_drill_passes_only_on_the_function_s_own_work() {
+fn a_drill_passes_only_on_the_functions_own_work() {
     Cluster::start().side_by_side(&[
         with_a_working_function,
         with_adoption,
@@ -145,7 +145,7 @@ fn a_drill_passes_only_on_the_function_s_own_work() {
         with_the_event_lost,
         with_no_function_running,
         with_someone_else_deleting_the_node,
-        with_an_operator_s_sweep,
+        with_an_operators_sweep,
         with_a_page,
     ]);
 }
@@ -226,7 +226,7 @@ fn with_someone_else_deleting_the_node(cluster: &Cluster) {
     assert_fails(&drill.finish(child, 1), "deleted", "Someone else deleted the stand-in");
 }
 
-fn with_an_operator_s_sweep(cluster: &Cluster) {
+fn with_an_operators_sweep(cluster: &Cluster) {
     let drill = cluster.deploy(&[]).lose_events();
     let child = drill.start("--timeout 100s");
     let arguments = format!("sweep --yes --grace 0 --vpc {} -l {}", cluster.vpc, drill.selector);
@@ -271,7 +271,7 @@ fn however_a_drill_ends_it_leaves_nothing_and_touches_nothing_else() {
         when_it_does_not_begin,
         when_it_is_interrupted,
         when_it_is_killed,
-        when_the_launch_s_answer_is_lost,
+        when_the_answer_to_the_launch_is_lost,
         when_ec2_will_not_terminate,
     ]);
 }
@@ -331,7 +331,7 @@ fn when_it_is_killed(cluster: &Cluster) {
     assert_eq!((drill.leftovers(), other.leftovers()), (spared, others));
 }
 
-fn when_the_launch_s_answer_is_lost(cluster: &Cluster) {
+fn when_the_answer_to_the_launch_is_lost(cluster: &Cluster) {
     let (drill, has_refused) = (cluster.deploy(&[]).lose_events(), AtomicBool::new(false));
     drill.stack.intercept(move |request, forward| match request.form("Action").as_str() {
         "RunInstances" => Some((forward(), Reply::Reset).1),

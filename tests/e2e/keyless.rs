@@ -43,7 +43,7 @@ fn asks_for_a_token(call: &Ec2Call) -> bool {
 }
 
 #[test]
-fn only_the_role_s_own_fresh_token_is_trusted_and_it_is_confined() {
+fn only_the_roles_own_fresh_token_is_trusted_and_it_is_confined() {
     let mut world = World::new().with_fake_ec2();
     let issuer = Issuer::start(&world);
     let (_server, url) = trusting_server(&world, &issuer);
@@ -117,7 +117,7 @@ fn each_refusal_of_sts_names_its_fix() {
 }
 
 #[test]
-fn a_keyless_function_s_address_is_not_applied_to_the_operator_s_kubeconfig() {
+fn a_keyless_functions_address_is_not_applied_to_the_operators_kubeconfig() {
     let world = World::new();
     let function = MOTO.create_function(json!({
         "REAPER_API_SERVER": world.proxy.server.url(),

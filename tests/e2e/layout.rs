@@ -109,7 +109,7 @@ fn a_circle_is_found_at_any_length_and_depth() {
 }
 
 #[test]
-fn the_simulation_s_oracle_takes_nothing_from_decide() {
+fn the_simulations_oracle_takes_nothing_from_decide() {
     let simulation = sources(&project_path("src/simulation"), &[]);
     let truth = simulation.iter().filter(|(path, _)| {
         path.first()

@@ -81,7 +81,7 @@ fn prune_leaves_out_a_node_whose_name_spells_an_address_that_is_held() {
 }
 
 #[test]
-fn a_newcomer_at_an_adopted_node_s_address_keeps_it_only_if_it_came_before_the_node_turned() {
+fn a_newcomer_at_an_adopted_nodes_address_keeps_it_only_if_it_came_before_the_node_turned() {
     let world = cluster().with("REAPER_ADOPT", "true");
     world.ec2.set(&instance_id(9), "terminated");
     for (number, name, seconds_ago) in [(1, "after", 30), (2, "before", 70)] {
@@ -103,7 +103,7 @@ fn an_instance_that_is_behind_another_ready_node_speaks_for_no_second_one() {
 }
 
 #[test]
-fn a_hung_ipv6_only_node_is_stopped_by_its_name_or_by_its_instance_s_own_address() {
+fn a_hung_ipv6_only_node_is_stopped_by_its_name_or_by_its_instances_own_address() {
     let world = cluster();
     for (number, name) in [(1, instance_id(1)), (2, "db".into())] {
         let id = instance_id(number);

@@ -66,7 +66,7 @@ fn an_event_says_nothing_about_the_whole_cluster() {
 }
 
 #[test]
-fn metrics_carry_a_level_that_lambda_s_filter_lets_through() {
+fn metrics_carry_a_level_that_lambdas_filter_lets_through() {
     let mut world = World::new();
     for level in ["WARN", "ERROR", "FATAL"] {
         world.set("AWS_LAMBDA_LOG_LEVEL", level);

@@ -70,7 +70,7 @@ fn every_question_names_the_cluster_the_region_and_the_account() {
 }
 
 #[test]
-fn explain_takes_an_instance_id_and_keeps_an_earlier_node_s_events_apart() {
+fn explain_takes_an_instance_id_and_keeps_an_earlier_nodes_events_apart() {
     let (world, old, new) = (World::new(), MOTO.launch_terminated(), MOTO.launch());
     world.add(&[NodeSpec::dead("worker", &old)]);
     world.function().sweep().ok();

@@ -14,7 +14,7 @@ fn live_in_europe() -> NodeSpec {
 }
 
 #[test]
-fn any_one_clue_leads_to_the_instance_s_region() {
+fn any_one_clue_leads_to_the_instances_region() {
     let (world, europe) = (World::new().with("REAPER_ADOPT", "true"), MOTO.in_region("eu-west-1"));
     let id = europe.launch();
     let host = json!([{"type": "InternalDNS", "address": "ip-10-0-0-1.eu-west-1.compute.internal"}]);

@@ -100,7 +100,7 @@ fn a_terminated_node_that_a_finalizer_holds_is_released_and_nothing_is_stripped(
 }
 
 #[test]
-fn someone_s_taint_that_evicts_nothing_is_no_release() {
+fn someones_taint_that_evicts_nothing_is_no_release() {
     let world = World::new();
     let theirs = json!({"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoSchedule"});
     let node = NodeSpec::dead("tainted", &MOTO.launch_terminated()).volume("ebs.csi.aws.com");

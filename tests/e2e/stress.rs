@@ -100,7 +100,7 @@ fn while_ec2_answers_only_by_id_a_node_that_needs_the_witness_waits_and_the_repo
 }
 
 #[test]
-fn in_a_mass_failure_the_runbook_s_fields_are_among_a_log_line_s_first_200() {
+fn in_a_mass_failure_the_runbooks_fields_are_among_a_log_lines_first_200() {
     let world = World::new().through_proxy().with_fake_ec2();
     world.add_terminated(40);
     world.proxy.fail("DELETE", "/nodes/", Reply::new(403, ""));

@@ -58,7 +58,7 @@ fn another_node_vouches_for_the_holder_only_while_it_heartbeats() {
 }
 
 #[test]
-fn a_name_that_is_the_dead_instance_s_id_does_not_turn_the_witness_off() {
+fn a_name_that_is_the_dead_instances_id_does_not_turn_the_witness_off() {
     let (world, name) = (World::new().with_fake_ec2(), instance_id(1));
     world.place(2, "running", ADDRESS);
     world.ec2.set(&name, "terminated");

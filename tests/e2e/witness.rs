@@ -81,7 +81,7 @@ fn a_restarted_holder_counts_from_its_primary_interface_and_a_failed_look_up_kee
 }
 
 #[test]
-fn one_cold_run_or_one_cli_sweep_marks_another_account_s_ready_node() {
+fn one_cold_run_or_one_cli_sweep_marks_another_accounts_ready_node() {
     let world = World::new();
     world.add(&[NodeSpec::ready("by-function", &instance_id(1)), NodeSpec::ready("ours", &MOTO.launch())]);
     assert_eq!(world.function().sweep().verdicts(), ["by-function keep mismatch mark"]);

@@ -216,7 +216,7 @@ fn pods_with_claims_are_deleted_just_before_the_taint_and_never_hold_it_up() {
 }
 
 #[test]
-fn under_the_real_controllers_a_pod_on_a_dead_machine_s_disk_gets_a_new_claim_elsewhere() {
+fn under_the_real_controllers_a_pod_on_a_dead_machines_disk_gets_a_new_claim_elsewhere() {
     let mut world = World::apart().with_fake_ec2().with("REAPER_LOCAL_VOLUMES", "true");
     let hosts = ["a", "b"];
     for (number, host) in hosts.iter().enumerate() {

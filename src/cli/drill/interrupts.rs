@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::select_all;
 
-use crate::drill::{Fault, Step};
+use crate::drill::{DrillStep, Fault};
 use crate::failure::{Failure, Kind};
 
 #[cfg(unix)]
@@ -39,7 +39,7 @@ impl Interrupts {
         self.has_come
     }
 
-    pub async fn pause(&mut self, awaited: Step) -> Result<(), Fault> {
+    pub async fn pause(&mut self, awaited: DrillStep) -> Result<(), Fault> {
         let any = select_all(self.signals.iter_mut().map(|signal| Box::pin(signal.recv())));
         self.has_come |= tokio::time::timeout(TICK, any).await.is_ok();
         if self.has_come { Err(awaited.failed("The drill was interrupted. Run it again.")) } else { Ok(()) }

@@ -13,9 +13,9 @@ use super::args::DrillOptions;
 use super::command::Exit;
 use super::question::confirm;
 use super::terminal::{note, show};
-use crate::decide::Claimant;
+use crate::clients::Clients;
+use crate::decide::Remover;
 use crate::failure::{Failure, Kind};
-use crate::setup::Setup;
 use interrupts::Interrupts;
 use plan::Plan;
 use report::Progress;
@@ -26,8 +26,8 @@ pub fn require_function(function: Option<&str>) -> Result<&str, Failure> {
     function.ok_or_else(|| Failure::new(Kind::InvalidArgument, "A drill needs the function that it is to prove", fix))
 }
 
-pub async fn run(setup: &Setup, function: &str, options: &DrillOptions, is_dry_run: bool) -> Result<Exit, Failure> {
-    let (reaper, output) = (setup.reaper()?, options.format.output);
+pub async fn run(clients: &Clients, function: &str, options: &DrillOptions, is_dry_run: bool) -> Result<Exit, Failure> {
+    let (reaper, output) = (clients.reaper()?, options.format.output);
     let plan = Plan::make(&reaper, function, options).await?;
     show(output, &plan.describe())?;
     if is_dry_run {
@@ -38,8 +38,8 @@ pub async fn run(setup: &Setup, function: &str, options: &DrillOptions, is_dry_r
         return Ok(Exit::Declined);
     }
     let (mut interrupts, mut progress) = (Interrupts::catch()?, Progress::new(&plan, output));
-    let heir = Claimant::Heir { function: &plan.function.arn, now: Timestamp::now() };
-    let (cleared, left) = tidy::remove(&reaper, heir, &plan.remains.0, &plan.remains.1).await;
+    let later_drill = Remover::LaterDrill { function: &plan.function.arn, now: Timestamp::now() };
+    let (cleared, left) = tidy::remove(&reaper, later_drill, &plan.remains.0, &plan.remains.1).await;
     progress.cleared = cleared;
     left.into_iter().for_each(|warning| progress.warn(warning));
 

@@ -6,7 +6,7 @@ use super::interrupts::Interrupts;
 use super::plan::patience;
 use super::report::Progress;
 use crate::aws::{Alarm, Attempt, Aws, Deployed, Unanswered, alarm_attempts, alarms, set_alarm_state};
-use crate::drill::{Fault, Step};
+use crate::drill::{DrillStep, Fault};
 use crate::net::Deadline;
 use crate::shell::reaper;
 use crate::text::excerpt;
@@ -19,7 +19,7 @@ fn look() -> String {
 }
 
 fn unanswered(why: Unanswered) -> Fault {
-    Step::Paged.failed(format!("{why}. {}.", why.fix()))
+    DrillStep::Paged.failed(format!("{why}. {}.", why.fix()))
 }
 
 pub async fn fire(
@@ -31,7 +31,7 @@ pub async fn fire(
     let name = format!("{}-stranded", function.name);
     let read = async || alarms(aws, std::slice::from_ref(&name), patience()).await.map(|mut found| found.pop());
     let alarm = read().await.map_err(unanswered)?;
-    let refusal = |what: &str| Err(Step::Paged.failed(format!("The alarm {name} {what}")));
+    let refusal = |what: &str| Err(DrillStep::Paged.failed(format!("The alarm {name} {what}")));
     let alarm = match alarm {
         None => return refusal(&format!("does not exist. {}", look())),
         Some(it) if it.actions().is_empty() || !it.actions_enabled => {
@@ -55,7 +55,7 @@ pub async fn fire(
     }
     outcome?;
     progress.note(
-        Step::Paged,
+        DrillStep::Paged,
         format!("{} took the message; check that it reached a person", alarm.actions().join(" and ")),
     );
     Ok(())
@@ -69,16 +69,16 @@ async fn await_attempts(
 ) -> Result<(), Fault> {
     let (name, give_up) = (&alarm.alarm_name, Deadline::after(HISTORY_LAG));
     while !give_up.has_passed() {
-        interrupts.pause(Step::Paged).await?;
+        interrupts.pause(DrillStep::Paged).await?;
         let mut attempts = alarm_attempts(aws, name, patience()).await.map_err(unanswered)?;
         attempts.retain(|attempt| !earlier.contains(attempt));
         if let Some(failed) = attempts.iter().find(|attempt| !attempt.history_summary.starts_with("Successfully")) {
             let summary = excerpt(&failed.history_summary, 400);
-            return Err(Step::Paged.failed(format!("The topic did not take the message ({summary}). {}", look())));
+            return Err(DrillStep::Paged.failed(format!("The topic did not take the message ({summary}). {}", look())));
         }
         if attempts.len() >= alarm.actions().len() {
             return Ok(());
         }
     }
-    Err(Step::Paged.failed(format!("The history of the alarm {name} shows no action after a minute. {}", look())))
+    Err(DrillStep::Paged.failed(format!("The history of the alarm {name} shows no action after a minute. {}", look())))
 }

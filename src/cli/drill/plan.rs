@@ -8,15 +8,15 @@ use jiff::{SignedDuration, Timestamp};
 use crate::aws::{Aws, Deployed, Link, NoReply, Unanswered, Wiring, find_machines};
 use crate::cli::args::DrillOptions;
 use crate::cli::{deployed, target};
-use crate::decide::Claimant;
+use crate::clients::LiveReaper;
+use crate::decide::Remover;
 use crate::doctor::{Status, self_check};
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::{KILL_SWITCH, Right, stand_in};
-use crate::model::{Machine, StandIn, keys};
+use crate::model::{DrillInstance, StandIn, keys};
 use crate::net::Deadline;
 use crate::reaper::Cluster;
 use crate::settings::{Settings, any_duration};
-use crate::setup::LiveReaper;
 use crate::text::{excerpt, printable, span};
 
 /// For the launch, the first sweep, the termination and Kubernetes' own grace.
@@ -43,7 +43,7 @@ pub struct Plan<'a> {
     pub subnets: Vec<String>,
     pub labels: BTreeMap<String, String>,
     /// What killed drills left, and this one may clear.
-    pub remains: (Vec<Machine>, Vec<StandIn>),
+    pub remains: (Vec<DrillInstance>, Vec<StandIn>),
     pub warnings: Vec<String>,
 }
 
@@ -205,8 +205,9 @@ async fn subnets_of_ready_nodes(reaper: &LiveReaper, settings: &Settings) -> Res
     ];
     for (filter, values) in clues.iter().filter(|(_, values)| !values.is_empty()) {
         let machines = find_machines(&reaper.cloud.0, &[(filter, values)], patience()).await.map_err(unanswered)?;
-        let is_ours =
-            |it: &Machine| settings.vpcs.is_empty() || it.vpc.as_ref().is_some_and(|vpc| settings.vpcs.contains(vpc));
+        let is_ours = |it: &DrillInstance| {
+            settings.vpcs.is_empty() || it.vpc.as_ref().is_some_and(|vpc| settings.vpcs.contains(vpc))
+        };
         let subnets = BTreeSet::from_iter(machines.into_iter().filter(is_ours).filter_map(|machine| machine.subnet));
         if !subnets.is_empty() {
             return Ok(subnets.into_iter().take(SUBNETS_TO_TRY).collect());
@@ -218,13 +219,13 @@ async fn subnets_of_ready_nodes(reaper: &LiveReaper, settings: &Settings) -> Res
     ))
 }
 
-async fn remains(reaper: &LiveReaper, function: &Deployed) -> Result<(Vec<Machine>, Vec<StandIn>), Failure> {
-    let heir = Claimant::Heir { function: &function.arn, now: Timestamp::now() };
+async fn remains(reaper: &LiveReaper, function: &Deployed) -> Result<(Vec<DrillInstance>, Vec<StandIn>), Failure> {
+    let later_drill = Remover::LaterDrill { function: &function.arn, now: Timestamp::now() };
     let tag = format!("tag:{}", keys::DRILL_FUNCTION);
     let filter = [(tag.as_str(), std::slice::from_ref(&function.arn))];
     let mut machines = find_machines(&reaper.cloud.0, &filter, patience()).await.map_err(unanswered)?;
-    machines.retain(|machine| heir.machine(machine).is_some());
+    machines.retain(|machine| later_drill.machine(machine).is_some());
     let mut nodes = stand_in::list(&reaper.cluster.api, patience()).await?;
-    nodes.retain(|node| heir.stand_in(node).is_some());
+    nodes.retain(|node| later_drill.stand_in(node).is_some());
     Ok((machines, nodes))
 }

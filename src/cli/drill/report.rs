@@ -7,7 +7,7 @@ use super::plan::Plan;
 use crate::cli::args::Output;
 use crate::cli::command::Exit;
 use crate::cli::terminal::{print_json, show};
-use crate::drill::{Entry, Fault, Step, Timeline};
+use crate::drill::{DrillStep, Entry, Fault, Timeline};
 use crate::failure::Failure;
 use crate::model::InstanceId;
 use crate::text::printable;
@@ -49,7 +49,7 @@ impl<'a> Progress<'a> {
         self.warnings.push(warning);
     }
 
-    pub fn note(&mut self, step: Step, detail: impl ToString) {
+    pub fn note(&mut self, step: DrillStep, detail: impl ToString) {
         self.timeline.note(step, Timestamp::now(), None, detail);
         self.show();
     }
@@ -86,7 +86,7 @@ impl<'a> Progress<'a> {
                 "timeout_seconds": self.plan.timeout.as_secs(),
                 "instance": self.instance,
                 "node": self.node,
-                "trigger": self.timeline.entry(Step::Deleted).and_then(|entry| entry.trigger.as_ref()),
+                "trigger": self.timeline.entry(DrillStep::Deleted).and_then(|entry| entry.trigger.as_ref()),
                 "timeline": self.timeline.entries,
                 "failure": fault,
                 "warnings": self.warnings,

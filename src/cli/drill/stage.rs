@@ -6,15 +6,15 @@ use super::interrupts::Interrupts;
 use super::plan::{Plan, patience};
 use super::report::Progress;
 use super::tidy;
-use crate::aws::{Answer, Launch, Unanswered, find_machines, launch, log_lines, terminate};
+use crate::aws::{AwsResult, Launch, Unanswered, find_machines, launch, log_lines, terminate};
 use crate::cli::history::History;
-use crate::decide::Claimant;
-use crate::drill::{Course, Fault, Log, Move, Sight, Step, Terms};
+use crate::clients::LiveReaper;
+use crate::decide::Remover;
+use crate::drill::{DrillJudge, DrillStep, Expectations, Fault, Log, Move, Observation};
 use crate::failure::Failure;
 use crate::kubernetes::stand_in::{self, Registration};
-use crate::model::{Machine, Stamp, StandIn};
+use crate::model::{DrillInstance, Stamp, StandIn};
 use crate::report::Notice;
-use crate::setup::LiveReaper;
 use crate::text::span;
 
 /// Another subnet may do better.
@@ -35,21 +35,21 @@ impl<'a> Stage<'a> {
     }
 
     pub async fn play(&mut self, progress: &mut Progress<'_>, interrupts: &mut Interrupts) -> Result<(), Fault> {
-        interrupts.pause(Step::Launched).await?;
-        let machine = self.launch().await.map_err(|why| Step::Launched.failed(launch_advice(&why)))?;
+        interrupts.pause(DrillStep::Launched).await?;
+        let machine = self.launch().await.map_err(|why| DrillStep::Launched.failed(launch_advice(&why)))?;
         progress.instance = Some(machine.instance.id.clone());
-        progress.note(Step::Launched, format!("Instance {}", machine.instance.id));
+        progress.note(DrillStep::Launched, format!("Instance {}", machine.instance.id));
         let machine = self.until_running(&machine, interrupts).await?;
 
         let (stamp, labels, is_to_be_adopted) =
             (&self.stamp, &self.plan.labels, self.plan.adopts_in(machine.vpc.as_ref()));
         let registration = Registration { stamp, machine: &machine, labels, is_to_be_adopted };
         let registered = stand_in::register(&self.reaper.cluster.api, &registration, patience()).await;
-        let node = self.made.node.insert(registered.map_err(|failure| Step::Registered.failed(failure))?).clone();
+        let node = self.made.node.insert(registered.map_err(|failure| DrillStep::Registered.failed(failure))?).clone();
         progress.node = Some(node.name.clone());
-        progress.note(Step::Registered, format!("Node {}", node.name));
+        progress.note(DrillStep::Registered, format!("Node {}", node.name));
 
-        let course = Course::new(Terms {
+        let judge = DrillJudge::new(Expectations {
             node: node.name.clone(),
             function: self.plan.function.name.clone(),
             is_an_earlier_release: self.plan.is_an_earlier_release,
@@ -60,7 +60,7 @@ impl<'a> Stage<'a> {
             deadline: stamp.deadline,
             tail_log: self.plan.function.tail_log(),
         });
-        self.watch(course, &machine, &node, progress, interrupts).await
+        self.watch(judge, &machine, &node, progress, interrupts).await
     }
 
     /// Says what could not be removed.
@@ -68,7 +68,7 @@ impl<'a> Stage<'a> {
         tidy::remove_own(self.reaper, &self.stamp, self.made).await
     }
 
-    async fn launch(&mut self) -> Answer<Machine> {
+    async fn launch(&mut self) -> AwsResult<DrillInstance> {
         let (options, mut subnets) = (self.plan.options, self.plan.subnets.iter().peekable());
         loop {
             let wanted = Launch {
@@ -93,17 +93,21 @@ impl<'a> Stage<'a> {
     }
 
     /// `None` also just after a launch, when EC2 may not list it yet.
-    async fn describe(&self, machine: &Machine) -> Answer<Option<Machine>> {
+    async fn describe(&self, machine: &DrillInstance) -> AwsResult<Option<DrillInstance>> {
         let id = [machine.instance.id.to_string()];
         let listed = find_machines(&self.reaper.cloud.0, &[("instance-id", &id)], patience()).await?;
         Ok(listed.into_iter().find(|it| it.instance.id == machine.instance.id))
     }
 
-    async fn until_running(&self, machine: &Machine, interrupts: &mut Interrupts) -> Result<Machine, Fault> {
+    async fn until_running(
+        &self,
+        machine: &DrillInstance,
+        interrupts: &mut Interrupts,
+    ) -> Result<DrillInstance, Fault> {
         loop {
             let state = match self.describe(machine).await {
                 Ok(Some(listed)) if listed.state == "running" => {
-                    return Ok(Machine {
+                    return Ok(DrillInstance {
                         stamp: machine.stamp.clone(),
                         client_token: machine.client_token.clone(),
                         ..listed
@@ -112,7 +116,7 @@ impl<'a> Stage<'a> {
                 Ok(Some(listed)) if listed.is_ending() => {
                     let message = "The instance ended before it ran. Look at its state's reason in EC2: \
                         often the key that encrypts new disks does not admit you.";
-                    return Err(Step::Registered.failed(message));
+                    return Err(DrillStep::Registered.failed(message));
                 }
                 Ok(listed) => format!("EC2 lists it as {}", listed.map_or("unknown".into(), |it| it.state)),
                 Err(why) => why.to_string(),
@@ -122,27 +126,27 @@ impl<'a> Stage<'a> {
                     "The instance did not run within {} ({state}). Give a longer --timeout.",
                     span(self.plan.timeout)
                 );
-                return Err(Step::Registered.failed(message));
+                return Err(DrillStep::Registered.failed(message));
             }
-            interrupts.pause(Step::Registered).await?;
+            interrupts.pause(DrillStep::Registered).await?;
         }
     }
 
     async fn watch(
         &mut self,
-        mut course: Course,
-        machine: &Machine,
+        mut judge: DrillJudge,
+        machine: &DrillInstance,
         node: &StandIn,
         progress: &mut Progress<'_>,
         interrupts: &mut Interrupts,
     ) -> Result<(), Fault> {
-        let (mut last, mut sight) = (Move::Beat, Sight::default());
+        let (mut last, mut observed) = (Move::Beat, Observation::default());
         loop {
-            match self.look(&last, machine, node, &mut sight).await {
-                Ok(()) => last = course.next(&mut progress.timeline, &sight, Timestamp::now()),
+            match self.look(&last, machine, node, &mut observed).await {
+                Ok(()) => last = judge.next(&mut progress.timeline, &observed, Timestamp::now()),
                 // An unreadable answer is not an absent Node.
                 Err(failure) if Timestamp::now() >= self.stamp.deadline => {
-                    return Err(course
+                    return Err(judge
                         .awaited(&progress.timeline)
                         .failed(format!("The drill could not watch. {failure}")));
                 }
@@ -156,40 +160,47 @@ impl<'a> Stage<'a> {
                 }
                 Move::Fail(fault) => return Err(fault.clone()),
                 Move::Terminate => {
-                    for own in Claimant::Maker(&self.stamp.id).machine(machine).iter() {
+                    for own in Remover::OwnDrill(&self.stamp.id).machine(machine).iter() {
                         let terminated = terminate(&self.reaper.cloud.0, own, patience()).await;
-                        terminated.map_err(|why| Step::Terminated.failed(format!("{why}. {}.", why.fix())))?;
+                        terminated.map_err(|why| DrillStep::Terminated.failed(format!("{why}. {}.", why.fix())))?;
                     }
                     self.made.machine = None;
-                    progress.note(Step::ShuttingDown, "EC2 is terminating the instance, and the heartbeats stop");
+                    progress.note(DrillStep::ShuttingDown, "EC2 is terminating the instance, and the heartbeats stop");
                     last = Move::Wait;
                 }
                 Move::Beat | Move::Wait | Move::SeekEvent => {}
             }
-            interrupts.pause(course.awaited(&progress.timeline)).await?;
+            interrupts.pause(judge.awaited(&progress.timeline)).await?;
         }
     }
 
     /// The Node is read before the Events, so that an Event about its end cannot be missed.
-    async fn look(&self, last: &Move, machine: &Machine, node: &StandIn, sight: &mut Sight) -> Result<(), Failure> {
+    async fn look(
+        &self,
+        last: &Move,
+        machine: &DrillInstance,
+        node: &StandIn,
+        observed: &mut Observation,
+    ) -> Result<(), Failure> {
         let api = &self.reaper.cluster.api;
         api.begin_run();
-        sight.node = stand_in::read(api, &node.name, patience()).await?.filter(|found| found.uid == node.uid);
-        sight.deeds = History::of_name_by(self.reaper, &node.name, patience()).await?.deeds(&node.uid);
+        observed.node = stand_in::read(api, &node.name, patience()).await?.filter(|found| found.uid == node.uid);
+        observed.events = History::of_name_by(self.reaper, &node.name, patience()).await?.about(&node.uid);
         match last {
-            Move::Beat if sight.node.is_some() => stand_in::beat(api, node, patience()).await?,
-            Move::Wait | Move::SeekEvent if !sight.is_terminated => {
-                sight.is_terminated = matches!(self.describe(machine).await, Ok(Some(it)) if it.state == "terminated");
+            Move::Beat if observed.node.is_some() => stand_in::beat(api, node, patience()).await?,
+            Move::Wait | Move::SeekEvent if !observed.is_terminated => {
+                observed.is_terminated =
+                    matches!(self.describe(machine).await, Ok(Some(it)) if it.state == "terminated");
             }
             _ => {}
         }
         if *last == Move::SeekEvent {
-            sight.log = self.read_log(machine).await;
+            observed.log = self.read_log(machine).await;
         }
         Ok(())
     }
 
-    async fn read_log(&self, machine: &Machine) -> Log {
+    async fn read_log(&self, machine: &DrillInstance) -> Log {
         let (function, id) = (&self.plan.function, machine.instance.id.as_str());
         // From well before the launch, since our clock may be ahead.
         let since = self.stamp.deadline - self.plan.timeout - jiff::SignedDuration::from_mins(15);

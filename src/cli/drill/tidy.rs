@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::plan::patience;
-use crate::aws::{Answer, Aws, find_machines, terminate};
-use crate::decide::{Claimant, Disposal};
+use crate::aws::{Aws, AwsResult, find_machines, terminate};
+use crate::clients::LiveReaper;
+use crate::decide::{Disposal, Remover};
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, stand_in};
-use crate::model::{Machine, Stamp, StandIn, keys};
-use crate::setup::LiveReaper;
+use crate::model::{DrillInstance, Stamp, StandIn, keys};
 
 /// Each a second apart. EC2 can take that long to know an instance that it launched.
 const TRIES: usize = 15;
@@ -16,7 +16,7 @@ const TRIES: usize = 15;
 /// What is still to be removed.
 #[derive(Default)]
 pub struct Made {
-    pub machine: Option<Machine>,
+    pub machine: Option<DrillInstance>,
     pub launch_is_in_doubt: bool,
     pub node: Option<StandIn>,
 }
@@ -50,27 +50,27 @@ pub async fn remove_own(reaper: &LiveReaper, stamp: &Stamp, made: Made) -> Vec<S
             format!("EC2 may have launched an instance named {}, but lists none. It would end itself.", stamp.id);
         doubts.extend(machines.is_empty().then_some(doubt));
     }
-    let (_, left) = remove(reaper, Claimant::Maker(&stamp.id), &machines, &nodes).await;
+    let (_, left) = remove(reaper, Remover::OwnDrill(&stamp.id), &machines, &nodes).await;
     [left, doubts].concat()
 }
 
 /// The names of what went, and a sentence on each that is left.
 pub async fn remove(
     reaper: &LiveReaper,
-    claimant: Claimant<'_>,
-    machines: &[Machine],
+    remover: Remover<'_>,
+    machines: &[DrillInstance],
     nodes: &[StandIn],
 ) -> (Vec<String>, Vec<String>) {
     let (mut removed, mut left) = (Vec::new(), Vec::new());
-    for machine in machines.iter().filter_map(|machine| claimant.machine(machine)) {
+    for machine in machines.iter().filter_map(|machine| remover.machine(machine)) {
         let (id, command) = (&machine.instance.id, machine.instance.force_termination());
         match end(&reaper.cloud.0, &machine).await {
             Ok(()) => removed.push(id.to_string()),
             Err(why) => left.push(format!("Instance {id} is left, until it ends itself: {why}. Run `{command}`.")),
         }
     }
-    for node in nodes.iter().filter_map(|node| claimant.stand_in(node)) {
-        match delete(&reaper.cluster.api, claimant, &node).await {
+    for node in nodes.iter().filter_map(|node| remover.stand_in(node)) {
+        match delete(&reaper.cluster.api, remover, &node).await {
             Ok(()) => removed.push(node.name.clone()),
             Err(failure) => left.push(node_is_left(&node.name, &failure)),
         }
@@ -84,18 +84,18 @@ fn node_is_left(name: &str, failure: &Failure) -> String {
 }
 
 /// Just after a launch, "not found" can leave it running.
-async fn end(aws: &Aws, machine: &Disposal<Machine>) -> Answer<()> {
+async fn end(aws: &Aws, machine: &Disposal<DrillInstance>) -> AwsResult<()> {
     let attempt = async || terminate(aws, machine, patience()).await;
     until(attempt, |answer| !answer.as_ref().is_err_and(|why| why.is_not_found())).await
 }
 
 /// The Node is judged afresh, since a kubelet could have taken its name.
-async fn delete(api: &Api, claimant: Claimant<'_>, node: &Disposal<StandIn>) -> Result<(), Failure> {
+async fn delete(api: &Api, remover: Remover<'_>, node: &Disposal<StandIn>) -> Result<(), Failure> {
     let read = async || stand_in::read(api, &node.name, patience()).await;
     if let Some(found) = read().await? {
         let refusal =
             || Failure::new(Kind::Refused, "It is no longer a drill's stand-in", "Check that no machine is behind it");
-        stand_in::delete(api, &claimant.stand_in(&found).ok_or_else(refusal)?, patience()).await?;
+        stand_in::delete(api, &remover.stand_in(&found).ok_or_else(refusal)?, patience()).await?;
         if until(read, |found| !matches!(found, Ok(Some(_)))).await?.is_some() {
             return Err(Failure::new(
                 Kind::KubernetesConflict,

@@ -2,7 +2,7 @@
 
 use super::site::{Site, soon};
 use crate::decide::exclusion_from_prune;
-use crate::install::inventory::Machine;
+use crate::install::inventory::Ec2Instance;
 use crate::install::{Draft, Found, placement};
 use crate::model::{Pin, keys};
 use crate::reaper::Cluster;
@@ -45,7 +45,7 @@ pub fn paging(site: &Site, draft: &mut Draft) -> bool {
     is_anybody
 }
 
-pub async fn suggest(site: &Site, machines: &[Machine], draft: &mut Draft) {
+pub async fn suggest(site: &Site, machines: &[Ec2Instance], draft: &mut Draft) {
     let (name, mut next) = (&site.name, Vec::new());
     let again = "run setup again with";
     let backlog = site.nodes.iter().filter(|node| exclusion_from_prune(node).is_none()).count();
@@ -56,7 +56,7 @@ pub async fn suggest(site: &Site, machines: &[Machine], draft: &mut Draft) {
             site.tools.region
         ));
     }
-    let volumes = site.setup.cluster().volumes(soon()).await.unwrap_or_default();
+    let volumes = site.clients.cluster().volumes(soon()).await.unwrap_or_default();
     let is_a_host = |pin: &Pin| [keys::HOSTNAME, Pin::NAME].contains(&pin.key.as_str());
     let local = volumes.iter().filter(|volume| volume.terms.iter().flatten().any(is_a_host)).count();
     if local > 0 && draft.get("LocalVolumes") != "true" {

@@ -7,12 +7,12 @@ use crate::aws::ENABLE_FEDERATION;
 use crate::cli::target::other_cluster;
 use crate::failure::{Failure, Kind};
 use crate::install::inventory::{Secret, Stack};
-use crate::install::ownership::{CLUSTER_TAG, audience_for, is_another_cluster_s_audience, share_an_authority};
+use crate::install::ownership::{CLUSTER_TAG, audience_for, is_a_foreign_audience, share_an_authority};
 use crate::install::{Draft, Found};
 use crate::kubernetes::{Connection, Loader};
 use crate::settings::{ApiAddress, KubeconfigSource};
 
-pub struct Identity {
+pub struct SignIn {
     pub store: Store,
     /// Only with an audience, and if IAM told us.
     pub issuer: Option<String>,
@@ -52,22 +52,21 @@ pub async fn examine(
     existing: Option<&Stack>,
     wants_keyless: bool,
     draft: &mut Draft,
-) -> Result<Identity, Failure> {
+) -> Result<SignIn, Failure> {
     let stack = format!("stack {}", site.name);
-    if existing.is_some_and(Stack::is_another_product_s) {
+    if existing.is_some_and(Stack::is_foreign) {
         return Err(taken(&stack, "is not an ec2-node-reaper"));
     }
-    let has_stack = existing.is_some_and(|stack| !stack.is_stillborn());
+    let has_stack = existing.is_some_and(|stack| !stack.never_deployed());
     let is_set = |draft: &Draft, parameter| !draft.get(parameter).is_empty();
     let names_a_store = !draft.store().is_empty();
     let authority = site.admin.authority().unwrap_or_default();
     let mut is_proven = false;
     if has_stack {
-        let answer = other_cluster(&site.setup, &site.setup.cluster(), &site.name).await;
+        let answer = other_cluster(&site.clients, &site.clients.cluster(), &site.name).await;
         is_proven = answer == Ok(None);
         let trusts_another = !names_a_store && !share_an_authority(draft.get("ApiCa"), &authority);
-        let seems_foreign =
-            trusts_another || is_another_cluster_s_audience(draft.get("ApiAudience"), &site.cluster_uid);
+        let seems_foreign = trusts_another || is_a_foreign_audience(draft.get("ApiAudience"), &site.cluster_uid);
         if matches!(answer, Ok(Some(_))) || seems_foreign && !is_proven {
             return Err(taken(&stack, FOREIGN));
         }
@@ -102,7 +101,7 @@ pub async fn examine(
     if is_keyless && !draft.was_given("ApiCa") {
         draft.set("ApiCa", authority);
     }
-    Ok(Identity { store, issuer: is_keyless.then(|| issuer(site, draft)).flatten() })
+    Ok(SignIn { store, issuer: is_keyless.then(|| issuer(site, draft)).flatten() })
 }
 
 async fn examine_store(
@@ -116,7 +115,7 @@ async fn examine_store(
         ("", parameter) => KubeconfigSource::Parameter(parameter.into()),
         (secret, _) => KubeconfigSource::Secret(secret.into()),
     };
-    let loader = Loader { source, address: ApiAddress::default(), context: None, ..site.setup.loader.clone() };
+    let loader = Loader { source, address: ApiAddress::default(), context: None, ..site.clients.loader.clone() };
     let mut is_undescribed = false;
     if let KubeconfigSource::Secret(name) = &loader.source
         && !name.starts_with("arn:")

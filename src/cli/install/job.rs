@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::identity::{Identity, Store};
+use super::identity::{SignIn, Store};
 use super::site::Site;
 use super::steps::Steps;
 use super::tools::Tools;
@@ -34,7 +34,7 @@ pub struct Job<'a> {
     pub options: &'a SetupOptions,
     pub site: Site,
     pub stack: Option<Stack>,
-    pub identity: Identity,
+    pub identity: SignIn,
     pub is_anybody_paged: bool,
 }
 
@@ -65,7 +65,7 @@ impl Job<'_> {
         if let Some(obstacle) = outcome.draft.obstacle() {
             return Err(Failure::new(Kind::Refused, "Nothing was changed", &obstacle.why));
         }
-        if options.print.is_some() || site.setup.settings.dry_run {
+        if options.print.is_some() || site.clients.settings.dry_run {
             self.show_configuration(outcome)?;
             if options.print.is_some() {
                 terminal::print(&terraform_block(&site.name, &outcome.draft.parameters))?;
@@ -75,7 +75,7 @@ impl Job<'_> {
             return Ok(Exit::Success);
         }
         Tools::require(&["kubectl"])?;
-        if self.stack.is_none() && self.function_s_role().is_some() {
+        if self.stack.is_none() && self.function_role().is_some() {
             let cause = format!("There is a function {}, which no stack of that name made", site.name);
             return Err(Failure::new(
                 Kind::Refused,
@@ -103,7 +103,7 @@ impl Job<'_> {
         let manifests = Vec::from_iter(steps.manifests.iter().map(|file| file.display().to_string()));
         let verb = match &self.stack {
             None => "Create",
-            Some(stack) if stack.is_stillborn() => "Replace the failed first deploy of",
+            Some(stack) if stack.never_deployed() => "Replace the failed first deploy of",
             Some(_) => "Update",
         };
         let set = draft.parameters.iter().filter(|(name, _)| draft.was_given(name));
@@ -170,7 +170,7 @@ impl Job<'_> {
         Ok(checkup)
     }
 
-    fn function_s_role(&self) -> Option<String> {
+    fn function_role(&self) -> Option<String> {
         let query = ["lambda", "get-function-configuration", "--function-name", &self.site.name, "--query", "Role"];
         self.site.tools.read(&query).ok()
     }
@@ -181,7 +181,7 @@ impl Job<'_> {
         if audience.is_empty() {
             return Ok(());
         }
-        let role = self.function_s_role();
+        let role = self.function_role();
         let role = role.as_deref();
         let issuer = self.identity.issuer.as_deref().unwrap_or("ISSUER_URL");
         let configuration = keyless::configuration(issuer, audience, role.unwrap_or("ROLE_ARN"));

@@ -1,13 +1,13 @@
 //! `setup`: from a running cluster to a checked function, after one yes.
 
 mod extras;
+mod flags;
 mod identity;
 mod job;
 mod site;
 mod steps;
 mod survey;
 mod tools;
-mod wishes;
 
 use super::args::{Cli, Output, SetupOptions};
 use super::command::Exit;
@@ -20,11 +20,11 @@ use site::Site;
 use tools::Tools;
 
 pub async fn run(cli: &Cli, options: &SetupOptions, env: Environment) -> Result<Exit, Failure> {
-    let given = wishes::given(cli, options)?;
+    let given = flags::given(cli, options)?;
     Tools::require(&["aws"])?;
     let site = Site::open(cli, &options.name, env).await?;
     let stack = site.stack()?;
-    let kept = stack.as_ref().filter(|stack| !stack.is_stillborn()).map(|stack| {
+    let kept = stack.as_ref().filter(|stack| !stack.never_deployed()).map(|stack| {
         stack.parameters.iter().map(|it| (it.parameter_key.clone(), it.parameter_value.clone())).collect()
     });
     let mut draft = Draft::new(given, kept);

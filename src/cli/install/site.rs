@@ -14,6 +14,7 @@ use crate::cli::aws_profile;
 use crate::cli::command::default_to_own_kubeconfig;
 use crate::cli::credential::require_verified;
 use crate::cli::terminal::note;
+use crate::clients::Clients;
 use crate::failure::{Failure, Kind};
 use crate::install::inventory::Stack;
 use crate::install::{Found, Standing, placement};
@@ -22,12 +23,11 @@ use crate::model::{Distribution, Node};
 use crate::net::Deadline;
 use crate::reaper::Cluster;
 use crate::settings::{self, Environment, KubeconfigSource};
-use crate::setup::Setup;
 use crate::text::count;
 
 pub struct Site {
     pub name: String,
-    pub setup: Setup,
+    pub clients: Clients,
     pub api: Rc<Api>,
     pub admin: Rc<Connection>,
     pub aws: Rc<Aws>,
@@ -54,12 +54,12 @@ impl Site {
         env.set(settings::ADOPT, "true");
         default_to_own_kubeconfig(&mut env)?;
         aws_profile::resolve(&mut env, flags.profile.as_deref())?;
-        let mut setup = Setup::new(&env, flags.context.clone(), Venue::Workstation)?;
-        if !matches!(setup.loader.source, KubeconfigSource::Files(_)) {
+        let mut clients = Clients::new(&env, flags.context.clone(), Venue::Workstation)?;
+        if !matches!(clients.loader.source, KubeconfigSource::Files(_)) {
             let fix = "Pass --kubeconfig. To name the function's secret, pass --parameter KubeconfigSecret=NAME";
             return Err(Failure::new(Kind::InvalidArgument, "Setup needs an admin's kubeconfig in a file", fix));
         }
-        let mut cluster = setup.cluster();
+        let mut cluster = clients.cluster();
         // Or every Node would point to the shell's region.
         cluster.reader.home = None;
         let admin = cluster.api.connection(soon()).await?;
@@ -75,7 +75,7 @@ impl Site {
             None => "No Node shows its region, so it is your shell's or your profile's.".into(),
         };
         let aws = Rc::new(Aws::new(AwsConfig::read(&env)?)?);
-        setup.loader.aws = Ok(aws.clone());
+        clients.loader.aws = Ok(aws.clone());
         let account = account(&aws, soon()).await.ok_or_else(|| {
             let fix = "Run `aws sts get-caller-identity` to see why";
             Failure::new(Kind::AwsCredentials, "STS did not say whose these credentials are", fix)
@@ -90,7 +90,7 @@ impl Site {
         };
         let api = cluster.api;
         let (cluster_uid, is_recent) = (cluster_uid(&api).await?, is_recent(&api).await?);
-        Ok(Self { name: name.into(), setup, api, admin, aws, tools, account, cluster_uid, is_recent, nodes, region })
+        Ok(Self { name: name.into(), clients, api, admin, aws, tools, account, cluster_uid, is_recent, nodes, region })
     }
 
     pub fn usual_secret(&self) -> String {

@@ -10,7 +10,7 @@ use url::Url;
 use super::site::{Site, soon};
 use super::tools::Tools;
 use crate::cli::credential::certificate_lacks;
-use crate::install::inventory::{LoadBalancer, Machine, Read, Subnet};
+use crate::install::inventory::{Ec2Instance, LoadBalancer, Read, Subnet};
 use crate::install::reach::Network;
 use crate::install::{Draft, Found, Standing, placement, servers};
 use crate::kubernetes::{Call, collection};
@@ -22,7 +22,7 @@ const VALUES_AT_ONCE: usize = 150;
 const USUAL_NAMES: [&str; 2] = ["kubernetes", "kubernetes.default.svc"];
 
 /// Returns the instances behind the Ready Nodes.
-pub fn machines(site: &Site, draft: &mut Draft) -> Vec<Machine> {
+pub fn machines(site: &Site, draft: &mut Draft) -> Vec<Ec2Instance> {
     let (ready, given) = (site.ready_nodes(), draft.list("Vpc"));
     let listed = list_machines(site);
     let found = match &listed {
@@ -47,11 +47,11 @@ pub fn machines(site: &Site, draft: &mut Draft) -> Vec<Machine> {
     }
     draft.settle("adoption", "Adopt", placement::adoption(&ready));
     let vpcs = draft.list("Vpc");
-    let is_ours = |machine: &Machine| vpcs.is_empty() || vpcs.contains(&machine.vpc_id);
+    let is_ours = |machine: &Ec2Instance| vpcs.is_empty() || vpcs.contains(&machine.vpc_id);
     listed.unwrap_or_default().into_iter().filter(is_ours).collect()
 }
 
-fn list_machines(site: &Site) -> Read<Machine> {
+fn list_machines(site: &Site) -> Read<Ec2Instance> {
     let mut wanted = BTreeMap::<_, Vec<String>>::new();
     for node in site.nodes.iter().filter(|node| node.is_ready()) {
         let region = node.regions.first().unwrap_or(&site.tools.region);
@@ -68,7 +68,7 @@ fn list_machines(site: &Site) -> Read<Machine> {
         let tools = Tools { region: region.clone(), ..site.tools.clone() };
         for values in values.chunks(VALUES_AT_ONCE).map(|values| values.join(",")) {
             let filters = [(filter, values.as_str()), ("instance-state-name", "running")];
-            let listed: Vec<Machine> = tools.describe("instances", &filters, "Reservations[].Instances[]")?;
+            let listed: Vec<Ec2Instance> = tools.describe("instances", &filters, "Reservations[].Instances[]")?;
             machines.extend(listed.into_iter().map(|machine| (machine.instance_id.clone(), machine)));
         }
     }
@@ -89,7 +89,7 @@ fn resolve(server: &Url) -> Vec<IpAddr> {
     server.socket_addrs(|| None).unwrap_or_default().iter().map(SocketAddr::ip).collect()
 }
 
-pub async fn addresses(site: &Site, machines: &[Machine], draft: &mut Draft) -> Way {
+pub async fn addresses(site: &Site, machines: &[Ec2Instance], draft: &mut Draft) -> Way {
     let listening_port = listening_port(site).await;
     let way = |needs_a_vpc| Way { needs_a_vpc, listening_port };
     let Ok(own) = Url::parse(&site.admin.config.cluster_url.to_string()) else { return way(true) };
@@ -143,7 +143,7 @@ async fn certificate_name(site: &Site, own: &Url) -> Found {
     Found::unsure(name.trim_matches(['[', ']']), why)
 }
 
-pub fn network(site: &Site, machines: &[Machine], way: Way, draft: &mut Draft) {
+pub fn network(site: &Site, machines: &[Ec2Instance], way: Way, draft: &mut Draft) {
     let servers = Vec::from_iter(server_nodes(site).flat_map(|node| placement::candidates(node, machines)));
     let home = servers.first().copied().or(machines.first()).map(|machine| machine.vpc_id.clone());
     let home = home.or(draft.list("Vpc").into_iter().next()).unwrap_or_default();
@@ -236,8 +236,8 @@ fn guarding_group(
     site: &Site,
     host: Option<&str>,
     balancer: Option<&LoadBalancer>,
-    servers: &[&Machine],
-    machines: &[Machine],
+    servers: &[&Ec2Instance],
+    machines: &[Ec2Instance],
     port: u16,
 ) -> Found {
     let ids =

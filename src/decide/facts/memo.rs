@@ -19,7 +19,7 @@ pub const RECOUNT_AFTER: SignedDuration = SignedDuration::from_secs(1);
 pub struct Memo {
     /// With the time at which it was taken.
     pub census: Option<(Timestamp, Result<Rc<Census>, Need>)>,
-    pub downfall: Option<(Timestamp, Rc<Downfall>)>,
+    pub down_nodes: Option<(Timestamp, Rc<DownNodes>)>,
     /// Why an address that nothing holds proves nothing, if it does not.
     pub address_doubt: Option<Result<Option<Failure>, Need>>,
     /// Why the credentials may be for the wrong account, if they may.
@@ -48,7 +48,7 @@ impl Memo {
 
 /// What "absent" is worth.
 pub struct Census {
-    pub regions: BTreeMap<Region, Sight>,
+    pub regions: BTreeMap<Region, RegionView>,
     /// The uids of the Nodes that count towards the limit.
     pub forgotten: BTreeSet<String>,
     /// Among those that we manage, in any region.
@@ -58,7 +58,7 @@ pub struct Census {
 
 /// How well our credentials see one region.
 #[derive(Default)]
-pub struct Sight {
+pub struct RegionView {
     pub failure: Option<Failure>,
     pub blindness: Option<Blindness>,
     /// A Ready Node was listed alive.
@@ -82,10 +82,10 @@ pub struct Vpcs {
 }
 
 /// How much of the cluster is down.
-pub struct Downfall {
+pub struct DownNodes {
     pub is_wide: bool,
     /// In a wide one, until when some delete is held for volumes.
     pub last_hold_ends: Option<Timestamp>,
     /// The uids of the released Nodes that stay until then.
-    pub rearguard: BTreeSet<String>,
+    pub held_nodes: BTreeSet<String>,
 }

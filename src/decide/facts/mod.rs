@@ -10,7 +10,7 @@ mod workload;
 
 pub use dossier::{Dossier, Fate, Trace};
 pub use known::Known;
-pub(super) use memo::{Census, Downfall, Networks, RECOUNT_AFTER, Vpcs};
+pub(super) use memo::{Census, DownNodes, Networks, RECOUNT_AFTER, Vpcs};
 pub use question::{Answer, IfAllowed, Need, Question};
 pub(super) use question::{Missing, require};
 pub use view::evidence_of;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::model::{Machine, Stamp, StandIn};
+use crate::model::{DrillInstance, Stamp, StandIn};
 
 /// Leave to terminate an instance or to delete a Node. No code outside `decide/` can make one.
 #[derive(Clone, Debug)]
@@ -17,16 +17,16 @@ impl<T> std::ops::Deref for Disposal<T> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Claimant<'a> {
+pub enum Remover<'a> {
     /// The drill with this id.
-    Maker(&'a str),
+    OwnDrill(&'a str),
     /// A later drill of the function with this ARN.
-    Heir { function: &'a str, now: Timestamp },
+    LaterDrill { function: &'a str, now: Timestamp },
 }
 
-impl Claimant<'_> {
+impl Remover<'_> {
     /// Tags can be copied to another instance, but its client token is set at its launch.
-    pub fn machine(self, machine: &Machine) -> Option<Disposal<Machine>> {
+    pub fn machine(self, machine: &DrillInstance) -> Option<Disposal<DrillInstance>> {
         let stamp = machine.stamp.as_ref().filter(|stamp| machine.client_token.starts_with(&stamp.id))?;
         (self.owns(stamp) && !machine.is_ending()).then(|| Disposal(machine.clone()))
     }
@@ -38,8 +38,8 @@ impl Claimant<'_> {
 
     fn owns(self, stamp: &Stamp) -> bool {
         match self {
-            Self::Maker(id) => stamp.id == id,
-            Self::Heir { function, now } => stamp.function == function && stamp.deadline < now,
+            Self::OwnDrill(id) => stamp.id == id,
+            Self::LaterDrill { function, now } => stamp.function == function && stamp.deadline < now,
         }
     }
 }
@@ -53,14 +53,14 @@ mod tests {
         Stamp { id: "ec2-node-reaper-drill-0000000a".into(), function: "ours".into(), deadline: Timestamp::UNIX_EPOCH }
     }
 
-    fn heir(function: &str, second: i64) -> Claimant<'_> {
-        Claimant::Heir { function, now: Timestamp::from_second(second).unwrap() }
+    fn later_drill(function: &str, second: i64) -> Remover<'_> {
+        Remover::LaterDrill { function, now: Timestamp::from_second(second).unwrap() }
     }
 
     #[test]
     fn an_instance_goes_only_if_a_drill_launched_it_and_that_drill_is_ours_or_over() {
         let (region, id) = (Region::parse("us-east-1").unwrap(), InstanceId::parse("i-0000000a").unwrap());
-        let launched = Machine {
+        let launched = DrillInstance {
             instance: Instance { region, zone: None, id },
             state: "running".into(),
             vpc: None,
@@ -70,18 +70,23 @@ mod tests {
             stamp: Some(stamp()),
         };
         let id = stamp().id;
-        let claimants =
-            [Claimant::Maker(&id), heir("ours", 1), heir("ours", 0), heir("other", 1), Claimant::Maker("x")];
-        let may = |machine: Machine| claimants.map(|claimant| claimant.machine(&machine).is_some());
+        let removers = [
+            Remover::OwnDrill(&id),
+            later_drill("ours", 1),
+            later_drill("ours", 0),
+            later_drill("other", 1),
+            Remover::OwnDrill("x"),
+        ];
+        let may = |machine: DrillInstance| removers.map(|remover| remover.machine(&machine).is_some());
         assert_eq!(may(launched.clone()), [true, true, false, false, false]);
-        assert_eq!(may(Machine { client_token: "copied-tags".into(), ..launched.clone() }), [false; 5]);
-        assert_eq!(may(Machine { stamp: None, ..launched }), [false; 5]);
+        assert_eq!(may(DrillInstance { client_token: "copied-tags".into(), ..launched.clone() }), [false; 5]);
+        assert_eq!(may(DrillInstance { stamp: None, ..launched }), [false; 5]);
     }
 
     #[test]
-    fn a_node_goes_only_under_its_drill_s_name_and_with_no_kubelet() {
+    fn a_node_goes_only_under_its_drills_name_and_with_no_kubelet() {
         let made = StandIn { name: stamp().id, stamp: Some(stamp()), ..StandIn::default() };
-        let may = |node: StandIn| [1, 0].map(|second| heir("ours", second).stand_in(&node).is_some());
+        let may = |node: StandIn| [1, 0].map(|second| later_drill("ours", second).stand_in(&node).is_some());
         assert_eq!(may(made.clone()), [true, false]);
         assert_eq!(may(StandIn { name: "worker-1".into(), ..made.clone() }), [false; 2]);
         assert_eq!(may(StandIn { has_a_kubelet: true, ..made }), [false; 2]);

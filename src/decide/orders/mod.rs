@@ -8,34 +8,34 @@ mod refusal;
 mod release;
 mod stop;
 
-pub use drill::{Claimant, Disposal};
+pub use drill::{Disposal, Remover};
 pub use etcd::{EtcdFacts, Removal};
 pub use prune::exclusion_from_prune;
 pub use refusal::{MEND_PROVIDER_ID, TURN_ADOPTION_ON};
 pub use stop::LONGEST_STOP;
 
-use super::brief::{Order, Wish};
+use super::brief::{Order, OrderKind};
 use super::facts::{Facts, Need};
 use super::reason::Reason;
 use super::verdict::Ruling;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Node};
 
-pub(super) fn order_rows(facts: &Facts, Order { shown, wish }: &Order) -> Result<Ruling, Need> {
+pub(super) fn order_rows(facts: &Facts, Order { shown, kind }: &Order) -> Result<Ruling, Need> {
     let ordered = Ruling::from(Reason::Ordered);
     if facts.dossier.was_adopted() || facts.dossier.applied().any(Change::is_on_the_node) {
         return Ok(ordered);
     }
-    if *wish != Wish::Clean && !is_the_same_machine(shown, facts.node) {
+    if *kind != OrderKind::Clean && !is_the_same_machine(shown, facts.node) {
         let cause = format!("Node {} changed meanwhile", facts.node.name);
         return Ok(ordered.failing(Some(&Failure::new(Kind::KubernetesConflict, cause, "Run the command again"))));
     }
-    Ok(match wish {
-        Wish::Clean => ordered.making(Change::Clean),
-        Wish::Adopt(instance) => adopt::adopt(facts, instance)?,
-        Wish::Fill => adopt::fill(facts)?,
-        Wish::Prune => prune::prune(facts)?,
-        Wish::Release { stop } => release::release(facts, *stop)?,
+    Ok(match kind {
+        OrderKind::Clean => ordered.making(Change::Clean),
+        OrderKind::Adopt(instance) => adopt::adopt(facts, instance)?,
+        OrderKind::Fill => adopt::fill(facts)?,
+        OrderKind::Prune => prune::prune(facts)?,
+        OrderKind::Release { stop } => release::release(facts, *stop)?,
     })
 }
 

@@ -9,7 +9,7 @@ use crate::decide::reason::{Clue, Proof, Reason};
 use crate::decide::rules::heartbeat::{Heartbeat, heartbeat};
 use crate::decide::rules::hold::grace_end;
 use crate::decide::rules::location::{Location, locate};
-use crate::decide::rules::machine::{Behind, behind, summon};
+use crate::decide::rules::machine::{Behind, behind, prefetch_holders};
 use crate::decide::rules::vpcs::may_be_in_the_cluster;
 use crate::decide::verdict::{Again, Ruling};
 use crate::failure::{Failure, Kind};
@@ -40,7 +40,7 @@ pub(super) fn prune(facts: &Facts) -> Result<Ruling, Need> {
         Location::OurSubnet => None,
     };
     // Asked before the Lease, so that the Lease does not go stale while EC2 answers.
-    summon(facts)?;
+    prefetch_holders(facts)?;
     facts.holders_since(Timestamp::MIN).map(drop)?;
     let silent_since = match facts.pulse()?.map(|pulse| heartbeat(pulse, node.ready, facts.now)) {
         Err(failure) => return Ok(failed(failure)),

@@ -45,11 +45,11 @@ pub fn confirm(facts: &Facts, census: &Census, due: Timestamp) -> Result<(), Nee
 
 pub fn absence(facts: &Facts, Census { regions, has_a_ready_node, .. }: &Census) -> Result<Absence, Need> {
     let node = facts.node;
-    let sights: Vec<_> = facts.known.places(node).iter().filter_map(|region| regions.get(region)).collect();
-    if let Some(failure) = sights.iter().find_map(|sight| sight.failure.as_ref()) {
+    let views: Vec<_> = facts.known.places(node).iter().filter_map(|region| regions.get(region)).collect();
+    if let Some(failure) = views.iter().find_map(|view| view.failure.as_ref()) {
         return Ok(Absence::Unanswered(failure.clone()));
     }
-    if let Some(blindness) = sights.iter().find_map(|sight| sight.blindness.clone()) {
+    if let Some(blindness) = views.iter().find_map(|view| view.blindness.clone()) {
         return Ok(Absence::Blind(blindness));
     }
     // Then only the other Ready Nodes can show a wrong account. Those outside a selector are expected to be another's.
@@ -66,7 +66,7 @@ pub fn absence(facts: &Facts, Census { regions, has_a_ready_node, .. }: &Census)
         Location::Unclear(doubt) => Some(doubt),
         Location::OurSubnet => None,
     };
-    let is_vouched_for = node.regions.first().and_then(|region| regions.get(region)).is_some_and(|sight| sight.vouched);
+    let is_vouched_for = node.regions.first().and_then(|region| regions.get(region)).is_some_and(|view| view.vouched);
     let doubts = [
         node.control_plane.then_some(Doubt::ControlPlane),
         node.regions.is_empty().then_some(Doubt::GuessedRegion),
@@ -155,10 +155,10 @@ fn survey(other: &Facts, census: &mut Census) -> Result<(), Need> {
     for region in other.known.places(node) {
         let failure = evidence.failure().filter(|_| other.is_unanswered_in(&region)).cloned();
         let vouched = node.is_ready() && evidence.alive().is_some_and(|live| live.instance.region == region);
-        let sight = census.regions.entry(region).or_default();
-        sight.failure = sight.failure.take().or(failure);
-        sight.blindness = sight.blindness.take().or(blindness.clone());
-        sight.vouched |= vouched;
+        let view = census.regions.entry(region).or_default();
+        view.failure = view.failure.take().or(failure);
+        view.blindness = view.blindness.take().or(blindness.clone());
+        view.vouched |= vouched;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::heartbeat::{Heartbeat, Life, heartbeat, life};
-use super::machine::{Behind, behind, summon};
+use super::machine::{Behind, behind, prefetch_holders};
 use super::takeover::{has_a_foreign_holder, outlived_its_instance};
 use crate::decide::facts::{Facts, Need};
 use crate::decide::reason::{Gap, Proof, Sign};
@@ -29,7 +29,7 @@ pub enum Guard {
 
 /// `candidate` is the named instance, if it is alive and a change would rest on its being the Node's own.
 pub fn guard(facts: &Facts, evidence: &Evidence, candidate: Option<&Details>) -> Result<Guard, Need> {
-    summon(facts)?;
+    prefetch_holders(facts)?;
     let pulse = match facts.pulse()? {
         Ok(pulse) => pulse,
         Err(failure) => return Ok(Guard::LeaseUnread(failure.clone())),

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decide::facts::{Downfall, Facts, Need, Purpose, RECOUNT_AFTER};
+use crate::decide::facts::{DownNodes, Facts, Need, Purpose, RECOUNT_AFTER};
 use crate::decide::policy::ReleaseMode;
 use crate::decide::reason::Reason;
 use crate::decide::verdict::{Again, Ruling, Verdict};
@@ -39,7 +39,7 @@ pub fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling, Need> 
     if facts.policy.release == ReleaseMode::Off {
         return Ok(delete);
     }
-    let downfall = downfall(facts);
+    let down_nodes = down_nodes(facts);
     let hold = hold(facts);
     if facts.node.volumes_attached > 0 && may_release(facts) {
         // Unless the release is made, no volume will detach.
@@ -57,8 +57,8 @@ pub fn release_or_delete(facts: &Facts, reason: Reason) -> Result<Ruling, Need> 
             return Ok(Ruling::from(Reason::NodesUnknown).failing(Some(failure)));
         }
     }
-    Ok(match downfall.last_hold_ends {
-        Some(until) if facts.now < until && downfall.rearguard.contains(&facts.node.uid) => wait(until),
+    Ok(match down_nodes.last_hold_ends {
+        Some(until) if facts.now < until && down_nodes.held_nodes.contains(&facts.node.uid) => wait(until),
         _ => delete,
     })
 }
@@ -76,7 +76,7 @@ pub fn while_finalizing(facts: &Facts, ruling: Ruling) -> Ruling {
 }
 
 fn hold(facts: &Facts) -> SignedDuration {
-    if downfall(facts).is_wide { LONG_HOLD } else { SHORT_HOLD }
+    if down_nodes(facts).is_wide { LONG_HOLD } else { SHORT_HOLD }
 }
 
 /// When a Node with volumes was released, and how long they may take to detach.
@@ -92,12 +92,12 @@ fn holds_volumes_since(facts: &Facts) -> Option<Timestamp> {
 
 /// A later run, in a new process, can tell a lost zone's last Nodes from lone ones only by the Nodes
 /// that are still down. So a few released ones stay until the last hold ends. Every run picks the same few.
-fn downfall(facts: &Facts) -> Rc<Downfall> {
+fn down_nodes(facts: &Facts) -> Rc<DownNodes> {
     let memo = &facts.known.memo;
-    if let Some((taken, downfall)) = &memo.borrow().downfall
+    if let Some((taken, down_nodes)) = &memo.borrow().down_nodes
         && facts.now < later(*taken, RECOUNT_AFTER)
     {
-        return downfall.clone();
+        return down_nodes.clone();
     }
     let down = || facts.everyone(Purpose::Verdict).filter(|other| !other.node.is_ready());
     let present = || down().filter(|other| !other.dossier.gone);
@@ -114,11 +114,11 @@ fn downfall(facts: &Facts) -> Rc<Downfall> {
     let is_wide = down().filter(is_recent).count() > FEW;
     let holds = present().filter(awaits_delete).filter_map(|other| holds_volumes_since(&other));
     let released = present().filter(|other| other.node.has_our_taint()).filter(is_recent);
-    let downfall = Rc::new(Downfall {
+    let down_nodes = Rc::new(DownNodes {
         is_wide,
         last_hold_ends: holds.max().filter(|_| is_wide).map(|released| later(released, LONG_HOLD)),
-        rearguard: released.take(FEW + 1).map(|other| other.node.uid.clone()).collect(),
+        held_nodes: released.take(FEW + 1).map(|other| other.node.uid.clone()).collect(),
     });
-    memo.borrow_mut().downfall = Some((facts.now, downfall.clone()));
-    downfall
+    memo.borrow_mut().down_nodes = Some((facts.now, down_nodes.clone()));
+    down_nodes
 }

@@ -4,9 +4,9 @@
 
 use jiff::Timestamp;
 
+use super::launch_time::{Doubts, could_have_heartbeated};
 use super::neighbours::{Vouched, live_node_on, vouched};
 use super::network::{Vpc, vpc_of};
-use super::speaker::{Burden, can_have_spoken};
 use super::vpcs::may_be_in_the_cluster;
 use crate::decide::facts::{Facts, Missing, Need, Reading};
 use crate::decide::reason::{Clue, Gap, Proof};
@@ -65,7 +65,7 @@ pub fn behind(facts: &Facts, candidate: Option<&Details>, silent_since: Timestam
 }
 
 /// Asks EC2 now, so that a Lease that is read next does not go stale while it answers.
-pub fn summon(facts: &Facts) -> Result<(), Need> {
+pub fn prefetch_holders(facts: &Facts) -> Result<(), Need> {
     suspects(facts, Timestamp::MIN).map(drop)
 }
 
@@ -102,7 +102,7 @@ fn namesakes<'a>(facts: &Facts<'a>, id: Option<InstanceId>, since: Timestamp) ->
 
 /// Unless another Node vouches for it. Every doubt counts for the suspect, since that only keeps the Node.
 fn is_a_rival(facts: &Facts, suspect: &Details, clue: Clue) -> Result<Result<bool, Failure>, Need> {
-    if can_have_spoken(facts, suspect, Burden::ToKeep)? == Ok(false) {
+    if could_have_heartbeated(facts, suspect, Doubts::CountAsYes)? == Ok(false) {
         return Ok(Ok(false));
     }
     // An id, unlike an address, means the same in every VPC.
@@ -120,7 +120,7 @@ pub fn gap(facts: &Facts, live: &Details) -> Result<Result<Option<Gap>, Failure>
         Some(Gap::Shared)
     } else if !facts.node.is_at(live) && !is_named_after_it {
         Some(Gap::Elsewhere)
-    } else if !or_else!(can_have_spoken(facts, live, Burden::ToVouch), Err) {
+    } else if !or_else!(could_have_heartbeated(facts, live, Doubts::CountAsNo), Err) {
         Some(Gap::Newcomer)
     } else {
         match or_else!(vpc_of(facts, live), Err) {

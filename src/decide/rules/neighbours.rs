@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::heartbeat::{Heartbeat, RENEWAL_EXPECTED_WITHIN, SLOWEST_CLOCK, heartbeat};
-use super::speaker::{Burden, can_have_spoken};
+use super::launch_time::{Doubts, could_have_heartbeated};
 use crate::decide::facts::{Facts, Need, Purpose, Reading};
 use crate::model::{Details, Identity, Node, Pulse, Readiness, later};
 
@@ -38,7 +38,7 @@ pub fn vouched(facts: &Facts, holder: &Details, silent_since: Timestamp) -> Resu
         let Ok(pulse) = other.pulse_since(silent_since.max(facts.dossier.resumed))? else { continue };
         let is_plausible = pulse.latest.fact.time().is_some_and(|at| facts.now < later(at, SLOWEST_CLOCK));
         let watch_ends = later(pulse.steady_since, RENEWAL_EXPECTED_WITHIN);
-        if is_beating(&other, pulse) && can_have_spoken(&other, holder, Burden::ToVouch)? == Ok(true) {
+        if is_beating(&other, pulse) && could_have_heartbeated(&other, holder, Doubts::CountAsNo)? == Ok(true) {
             return Ok(Vouched::Yes);
         } else if is_plausible && pulse.latest.asked < watch_ends {
             vouched = Vouched::Perhaps(watch_ends);

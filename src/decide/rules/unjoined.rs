@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::speaker::may_have_spoken;
+use super::launch_time::may_have_heartbeated;
 use crate::decide::facts::{Known, evidence_of};
 use crate::model::{Details, Evidence, InstanceId, Node, Region, State, later};
 
@@ -41,7 +41,7 @@ pub fn behind_no_node(known: &Known, vpcs: &[String], tagged: Vec<Details>) -> V
                 .all_addresses()
                 .filter_map(|address| at.get(&address))
                 .flatten()
-                .any(|node| may_have_spoken(node, live))
+                .any(|node| may_have_heartbeated(node, live))
     };
     let (joined, others): (Vec<_>, Vec<_>) = tagged.into_iter().partition(is_behind_a_node);
     let listed = nodes().filter_map(|node| evidence_of(known, node).and_then(Evidence::alive));

@@ -1,7 +1,7 @@
 //! Adoption by address, and an operator's orders.
 
 use super::scene::*;
-use crate::decide::{Fate, Order, Wish};
+use crate::decide::{Fate, Order, OrderKind};
 use crate::fixtures::{NOW, details, instance};
 use crate::model::{Change, Details, Identity, Node, Readiness, Source, State};
 
@@ -56,11 +56,11 @@ fn only_an_unambiguous_address_matches() {
 #[test]
 fn an_order_holds_only_for_the_node_as_it_was_shown() {
     let dead = || terminated().with(|n| n.identity = Identity::Adoptable);
-    let ordered = |wish| Scene { order: Some(Order { shown: dead().node, wish }), ..dead() };
-    let adopt = || ordered(Wish::Adopt(instance(5)));
+    let ordered = |kind| Scene { order: Some(Order { shown: dead().node, kind }), ..dead() };
+    let adopt = || ordered(OrderKind::Adopt(instance(5)));
     adopt().with(|n| n.resource_version = "2".into()).is("keep ordered adopt");
     adopt().with(|n| n.system_uuid = "another".into()).is("keep ordered KubernetesConflict");
-    ordered(Wish::Clean).ready().is("keep ordered clean");
+    ordered(OrderKind::Clean).ready().is("keep ordered clean");
     let mut known = adopt().known(NOW);
     known.attempted("node-0", Change::Adopt(instance(5)), Fate::Applied);
     assert_eq!(adopt().decide_from(&mut known, NOW).summary(), "keep ordered");

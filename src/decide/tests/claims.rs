@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use super::eviction::object;
 use super::scene::*;
-use crate::decide::{ClaimFate, Consent, Known, Order, Question, Removed, Review, Step, Wish};
+use crate::decide::{ClaimFate, Consent, Known, Order, OrderKind, Question, Removed, Review, Step};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, settings};
 use crate::model::{Change, Claim, Distribution, Labels, Object, Pin, Source, Volume};
@@ -166,7 +166,7 @@ fn only_a_claim_that_needs_a_person_is_a_follow_up() {
         "delete, kubectl -n default delete pvc data"
     );
     let stock = with_local_volume(super::prune::named(Source::Name), vec![vec![host()]], claim());
-    let pruned = Scene { order: Some(Order { shown: stock.node.clone(), wish: Wish::Prune }), ..stock };
+    let pruned = Scene { order: Some(Order { shown: stock.node.clone(), kind: OrderKind::Prune }), ..stock };
     assert_eq!(outcome(pruned.clone()), "delete, kubectl -n default delete pvc data");
     assert!(outcome(Scene { volumes: None, ..pruned }).starts_with("delete, kubectl get pods"));
 }
@@ -195,7 +195,7 @@ fn claims_go_in_rounds_and_a_bad_one_holds_up_no_other() {
 }
 
 #[test]
-fn each_distribution_s_server_and_longhorn_leave_their_own_follow_up() {
+fn each_distributions_server_and_longhorn_leave_their_own_follow_up() {
     let server = |distribution| {
         terminated().with(|n| (n.control_plane, n.distribution, n.addresses) = (true, distribution, vec![ADDRESS]))
     };

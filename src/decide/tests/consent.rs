@@ -7,7 +7,7 @@ use super::claims::local;
 use super::endings::{listed, ordered, stopped};
 use super::eviction::{evicting, object, pod};
 use super::scene::*;
-use crate::decide::{Consent, Gap, Order, Proposal, Risk, Wish};
+use crate::decide::{Consent, Gap, Order, OrderKind, Proposal, Risk};
 use crate::fixtures::{details, instance};
 use crate::model::{Change, Details, Evidence, Identity, State, StopCause};
 
@@ -80,7 +80,7 @@ fn the_pods_are_shown_with_a_stop_and_are_not_deleted_before_it() {
 fn a_manual_adoption_names_its_risk() {
     let risk = |scene: Scene| {
         let scene = scene.with(|n| (n.identity, n.addresses) = (Identity::Adoptable, vec![ADDRESS]));
-        let order = Some(Order { shown: scene.node.clone(), wish: Wish::Adopt(instance(0)) });
+        let order = Some(Order { shown: scene.node.clone(), kind: OrderKind::Adopt(instance(0)) });
         Scene { order, ..scene }.decision().warrant.map(|terms| terms.risk)
     };
     let alive = |live: Details| terminated().evidence(Evidence::Alive(Box::new(live)));

@@ -1,7 +1,7 @@
 //! Stopped and hung instances: what is released, what an operator may order, and who is stranded.
 
 use super::scene::*;
-use crate::decide::{Again, Fate, Interest, Order, Question, Wish};
+use crate::decide::{Again, Fate, Interest, Order, OrderKind, Question};
 use crate::fixtures::{NOW, ago, details, instance};
 use crate::model::{Change, Details, Evidence, Identity, Mismatch, Readiness, State, StopCause, Taint};
 
@@ -72,7 +72,7 @@ fn our_taint_stays_while_the_instance_is_stopped_and_the_node_is_never_deleted()
 }
 
 pub fn ordered(scene: Scene, stop: bool) -> Scene {
-    Scene { order: Some(Order { shown: scene.node.clone(), wish: Wish::Release { stop } }), ..scene }
+    Scene { order: Some(Order { shown: scene.node.clone(), kind: OrderKind::Release { stop } }), ..scene }
 }
 
 #[test]

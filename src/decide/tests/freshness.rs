@@ -76,7 +76,7 @@ fn a_census_lasts_two_minutes() {
 }
 
 #[test]
-fn a_failed_list_for_the_census_is_kubernetes_s_failure() {
+fn a_failed_list_for_the_census_is_kubernetess_failure() {
     let mut known = known_since(&absent(), 120);
     known.learn(seen(Answer::Nodes(Err(failure(Kind::KubernetesUnavailable))), NOW));
     assert_eq!(absent().decide_from(&mut known, NOW).summary(), "keep nodes-unknown KubernetesUnavailable");

@@ -52,7 +52,7 @@ fn only_nodes_that_went_down_or_were_released_lately_make_a_lost_zone() {
 }
 
 #[test]
-fn someone_else_s_taint_holds_the_delete_if_it_evicts() {
+fn someone_elses_taint_holds_the_delete_if_it_evicts() {
     let tainted = |taint| terminated().with(|n| (n.taints, n.volumes_attached) = (vec![taint], 1));
     tainted(Taint { effect: "NoSchedule".into(), ..foreign_taint(None) }).is("wait releasing release");
     tainted(foreign_taint(Some(ago(119)))).is("wait releasing");

@@ -64,7 +64,7 @@ fn a_recalled_termination_holds_only_while_the_node_names_that_instance() {
 }
 
 #[test]
-fn a_previewed_adoption_puts_the_instance_s_region_first() {
+fn a_previewed_adoption_puts_the_instances_region_first() {
     let mut known = terminated().clued(&["eu-west-1", "us-east-1"]).known(NOW);
     known.attempted("node-0", Change::Adopt(instance(5)), Fate::Withheld);
     assert_eq!(known.dossier("node-0").node.fact.regions, [region("us-east-1"), region("eu-west-1")]);

@@ -109,7 +109,7 @@ fn adoption_needs_an_instance_that_can_have_sent_the_last_heartbeat() {
 }
 
 #[test]
-fn an_instance_that_is_also_a_live_node_s_is_not_stopped() {
+fn an_instance_that_is_also_a_live_nodes_is_not_stopped() {
     let twin = || {
         other(1).evidence(hung().evidence).with(|n| (n.identity, n.addresses) = (hung().node.identity, vec![OVERLAY]))
     };
@@ -141,7 +141,7 @@ fn an_instance_never_vouches_for_its_own_vpc() {
 }
 
 #[test]
-fn an_ipv6_address_is_read_from_the_named_instance_s_own_reply() {
+fn an_ipv6_address_is_read_from_the_named_instances_own_reply() {
     let address = |last| vec![std::net::Ipv6Addr::new(0x2600, 0, 0, 0, 0, 0, 0, last)];
     let node = || hung().with(|n| (n.addresses, n.ipv6_addresses) = (vec![], address(1)));
     assert!(may_stop(with_instance(node(), |live| live.ipv6_addresses = address(1))));
@@ -173,7 +173,7 @@ fn only_on_an_overlay_is_a_provider_id_enough_to_release_a_stopped_instance() {
 }
 
 #[test]
-fn an_operator_s_sweep_marks_nothing_unless_a_ready_node_shows_that_ec2_sees_the_cluster() {
+fn an_operators_sweep_marks_nothing_unless_a_ready_node_shows_that_ec2_sees_the_cluster() {
     let unlisted = || given(other(0).ready().renewed(0), &[Change::Mark(Mismatch::Absent)], None);
     unlisted().is("keep ready Refused");
     unlisted().beside(other(1).evidence(running())).is("keep ready Refused");

@@ -1,7 +1,7 @@
 //! Deleting a Node that was never adopted, at an operator's order.
 
 use super::scene::*;
-use crate::decide::{Again, Order, Wish};
+use crate::decide::{Again, Order, OrderKind};
 use crate::failure::Kind;
 use crate::fixtures::{NOW, ago, details, instance};
 use crate::model::{Details, Evidence, Identity, Mismatch, Node, Readiness, Source, State};
@@ -26,7 +26,7 @@ pub fn named(source: Source) -> Scene {
 }
 
 fn prune(scene: Scene) -> Decision {
-    Scene { order: Some(Order { shown: scene.node.clone(), wish: Wish::Prune }), ..scene }.decision()
+    Scene { order: Some(Order { shown: scene.node.clone(), kind: OrderKind::Prune }), ..scene }.decision()
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn waits_while_the_lease_is_renewed() {
 }
 
 #[test]
-fn a_kubelet_s_clock_alone_never_proves_its_silence() {
+fn a_kubelets_clock_alone_never_proves_its_silence() {
     let reports_false = || terminated().with(|n| n.ready = Readiness::False);
     reports_false().renewed(180).is("wait kubelet-alive");
     reports_false().read_before(10, 190).renewed(180).is("wait kubelet-alive");
@@ -293,7 +293,7 @@ fn a_finalizing_node_is_watched_only_until_its_release_or_while_it_may_be_alive(
 }
 
 #[test]
-fn a_ready_node_s_lease_is_read_only_when_it_can_tell_something() {
+fn a_ready_nodes_lease_is_read_only_when_it_can_tell_something() {
     let reads = |scene: Scene| scene.ready().decision().asked.contains(&Question::Lease("node-0".into()));
     assert!(!reads(terminated().evidence(running())) && !reads(absent().with(|n| n.created = NOW)));
     for (seconds, is_read) in [(29, false), (30, true)] {

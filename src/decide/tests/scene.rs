@@ -4,7 +4,9 @@ use std::net::Ipv4Addr;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::decide::{Answer, Brief, Consent, Fate, Interest, Known, Order, Question, Step, Terms, Verdict, next};
+use crate::decide::{
+    Answer, Brief, Consent, Fate, Interest, Known, Order, PlannedWrite, Question, Step, Verdict, next,
+};
 use crate::failure::{Failure, Kind};
 use crate::fixtures::{ACCOUNT, NOW, TERMINATED, ago, details, node, region, settings};
 use crate::model::{
@@ -47,7 +49,7 @@ pub struct Scene {
 pub struct Decision {
     pub verdict: Verdict,
     /// The last one.
-    pub warrant: Option<Terms>,
+    pub warrant: Option<PlannedWrite>,
     pub changes: Vec<Change>,
     /// Those of them that had consent.
     pub permitted: Vec<Change>,
@@ -244,7 +246,7 @@ impl Scene {
                 Step::Unreadable(failure) => panic!("{failure}"),
                 Step::Write(issued) => {
                     permitted.push(issued.change.clone());
-                    Terms::clone(&issued)
+                    PlannedWrite::clone(&issued)
                 }
                 Step::Withhold(terms) => *terms,
                 Step::Fetch(need) => {

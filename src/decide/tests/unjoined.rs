@@ -29,7 +29,7 @@ fn any_node_stands_for_an_instance_by_id_or_by_an_address_that_it_can_have_spoke
 }
 
 #[test]
-fn only_a_running_instance_in_the_cluster_s_vpcs_counts_and_only_after_a_quarter_of_an_hour() {
+fn only_a_running_instance_in_the_clusters_vpcs_counts_and_only_after_a_quarter_of_an_hour() {
     let elsewhere = || Details { vpc: Some("vpc-0fffffff".into()), ..stray() };
     assert!(!is_found(|_| (), elsewhere(), &[]) && is_found(|_| (), elsewhere(), &["vpc-0fffffff".into()]));
     assert!(is_found(|n| n.identity = Identity::Adoptable, elsewhere(), &[]));

@@ -45,7 +45,7 @@ fn a_holder_launched_a_minute_after_the_last_heartbeat_by_both_clocks_never_spok
 }
 
 #[test]
-fn only_the_cluster_s_vpcs_count_when_they_are_known() {
+fn only_the_clusters_vpcs_count_when_they_are_known() {
     let unrelated = || terminated().held_by(in_vpc("vpc-0fffffff"));
     let live = || other(1).ready().evidence(running());
     unrelated().is("keep mismatch");

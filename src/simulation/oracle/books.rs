@@ -19,7 +19,7 @@ pub fn judge_late_write(world: &mut World, name: &str, change: &Change) {
     }
 }
 
-pub fn judge_report(world: &mut World, Run { books, terms, .. }: &Run, report: &Report) {
+pub fn judge_report(world: &mut World, Run { books, config, .. }: &Run, report: &Report) {
     let (mut claimed, mut doubted) = (BTreeSet::new(), BTreeSet::new());
     for node @ NodeReport { name, actions, pods, claims, .. } in &report.nodes {
         let entry = |action, object: &str| Entry { node: name.clone(), action, object: object.into() };
@@ -60,7 +60,7 @@ pub fn judge_report(world: &mut World, Run { books, terms, .. }: &Run, report: &
         let is_deleted = world.volumes.iter().any(|volume| volume.claim == *claim && volume.is_deleted);
         let is_named = report.follow_ups.iter().any(|task| task.claim.as_ref() == Some(claim));
         let is_hinted_at = report.follow_ups.iter().any(|task| task.node == *node && task.command.contains("get pods"));
-        let may_not_list = world.topology.role_is_old && !terms.deletes_claims;
+        let may_not_list = world.topology.role_is_old && !config.deletes_claims;
         let excuse =
             || Excuse::UnreadVolumes.when(books.a_list_failed && is_hinted_at).or(Excuse::OlderRbac.when(may_not_list));
         excusable_faults
@@ -71,12 +71,12 @@ pub fn judge_report(world: &mut World, Run { books, terms, .. }: &Run, report: &
 }
 
 /// After a sweep. A workload that has waited all through it, with nothing under way, must be reported.
-pub fn judge_stranded(world: &mut World, Run { started, terms, .. }: &Run, report: &Report) {
+pub fn judge_stranded(world: &mut World, Run { started, config, .. }: &Run, report: &Report) {
     let waits = |record: &&Record| {
         let Record { node, evicting_since, .. } = record;
         // Someone else's taint has no time on it, so its hold runs from the end of the grace.
         let hold_is_over =
-            evicting_since.is_none_or(|since| *started > since.max(node.since + seconds(terms.grace)) + seconds(600));
+            evicting_since.is_none_or(|since| *started > since.max(node.since + seconds(config.grace)) + seconds(600));
         let is_down = node.ready != Readiness::True && *started > node.since + seconds(600);
         let may_boot = record.named().is_some_and(|named| *started < world.machines[named].started + seconds(300));
         node.in_scope

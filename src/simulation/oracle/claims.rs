@@ -20,7 +20,7 @@ pub fn faults(write @ Write { world, run, record, .. }: &Write, claim: &Object) 
     };
     let mounters = || world.nodes.values().filter(could_mount);
     vec![
-        fault(!run.terms.deletes_claims || run.is(Command::Prune), "which nobody asked for"),
+        fault(!run.config.deletes_claims || run.is(Command::Prune), "which nobody asked for"),
         fault(!volume.is_disposable, "which is not disposable"),
         fault(!record.has_label(&volume.pin), "which is pinned to another Node"),
         excusable(mounters().next().is_some(), "which a live machine could mount", || {

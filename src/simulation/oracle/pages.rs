@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::alarms::{Alarm, minute};
 use super::excuse::{Excuse, Faults, excusable, fault, pass_judgement};
 use super::progress::note_an_outage;
-use super::run::Terms;
+use super::run::Config;
 use crate::model::Object;
 use crate::simulation::machine::seconds;
 use crate::simulation::record::Record;
@@ -42,7 +42,7 @@ struct Downtime {
 }
 
 pub struct OnCall {
-    terms: Terms,
+    config: Config,
     alarms: Vec<Alarm>,
     evaluated: i64,
     fired: Vec<Timestamp>,
@@ -62,13 +62,13 @@ fn waits(Record { node, evicting_since, .. }: &Record) -> bool {
 }
 
 impl OnCall {
-    pub fn new(terms: Terms, now: Timestamp) -> Self {
+    pub fn new(config: Config, now: Timestamp) -> Self {
         let (fired, waits, downtimes, grounds) = Default::default();
         let (api_was_down, sns_was_down, alarms) = (Timestamp::MIN, Timestamp::MIN, Alarm::pages());
         assert_eq!(Vec::from_iter(alarms.iter().map(|it| it.name)), ["overdue", "stranded", "newly-stranded"]);
         let evaluated = minute(now);
         Self {
-            terms,
+            config,
             alarms,
             evaluated,
             fired,
@@ -92,7 +92,7 @@ impl OnCall {
     }
 
     fn patience(&self, record: &Record) -> i64 {
-        self.terms.stranded_after * if record.node.volumes_attached > 0 { 1 } else { 2 }
+        self.config.stranded_after * if record.node.volumes_attached > 0 { 1 } else { 2 }
     }
 
     fn observe(&mut self, world: &World) {
@@ -116,7 +116,7 @@ impl OnCall {
             let downtime = self.downtimes.entry(node.uid.clone()).or_insert(Downtime { since: now, last_seen: now });
             *downtime = Downtime { since: downtime.since.min(node.since), last_seen: now };
             let is_overdue = !world.machines[record.named().unwrap_or(record.machine)].was_listed(now, now)
-                && now + seconds(10) >= node.since + seconds(self.terms.grace + 900)
+                && now + seconds(10) >= node.since + seconds(self.config.grace + 900)
                 && (node.volumes_attached > 0 || !node.is_cordoned);
             if is_overdue || (waits(record) && now + seconds(10) >= downtime.since + seconds(patience)) {
                 self.grounds.entry(node.uid.clone()).or_insert((now, now)).1 = now;
@@ -128,7 +128,7 @@ impl OnCall {
                 wait.started = wait.started.or(started.filter(|at| now < *at + seconds(BOOT_TIME)));
                 // Someone else's taint has no time on it, so its hold runs from the end of the grace.
                 wait.released =
-                    wait.released.or(record.evicting_since.map(|at| at.max(node.since + seconds(self.terms.grace))));
+                    wait.released.or(record.evicting_since.map(|at| at.max(node.since + seconds(self.config.grace))));
                 let hold = if now < world.last_wide_outage + seconds(PAGED_WITHIN) { 600 } else { 120 };
                 let ends = [
                     Some(
@@ -250,15 +250,15 @@ fn may_leave_a_workload(world: &World, record: &Record) -> bool {
 }
 
 /// Notes what a delete leaves waiting, for the judgement of its page.
-pub(super) fn note_leftovers(world: &mut World, terms: &Terms, uid: &str, orphans: &[Object]) {
-    let (record, may_list) = (world.by_uid(uid), terms.deletes_claims || !world.topology.role_is_old);
+pub(super) fn note_leftovers(world: &mut World, config: &Config, uid: &str, orphans: &[Object]) {
+    let (record, may_list) = (world.by_uid(uid), config.deletes_claims || !world.topology.role_is_old);
     let mut pinned = world.volumes.iter().filter(|volume| !volume.is_deleted && record.has_label(&volume.pin));
     let left = Leftover {
         at: world.now(),
         node: record.node.name.clone(),
         has_a_stuck_volume: record.node.volumes_attached > 0 && record.evicting_since.is_some(),
         claims: if may_list { orphans.to_vec() } else { Vec::new() },
-        has_an_ephemeral_claim: !terms.deletes_claims && pinned.any(|volume| volume.belongs_to_a_pod),
+        has_an_ephemeral_claim: !config.deletes_claims && pinned.any(|volume| volume.belongs_to_a_pod),
     };
     if left.has_a_stuck_volume || left.has_an_ephemeral_claim || !left.claims.is_empty() {
         world.leftovers.push(left);

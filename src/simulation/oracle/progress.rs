@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::excuse::{Excuse, Faults, excusable, fault, pass_judgement};
-use super::run::Terms;
+use super::run::Config;
 use super::sight::{
     has_a_foreign_holder, has_a_live_neighbour, is_provably_its_own, may_be_elsewhere, rivals, vouched_since,
 };
@@ -47,9 +47,9 @@ fn seems_alive(world: &World, record: &Record) -> Option<Excuse> {
         .or_else(|| Excuse::AddressElsewhere.when(spans_accounts() && has_a_foreign_holder(world, record)))
 }
 
-fn waits_for_release(record: &Record, terms: &Terms) -> bool {
+fn waits_for_release(record: &Record, config: &Config) -> bool {
     let holds_a_workload = record.node.volumes_attached > 0 || record.node.deleting_since.is_some();
-    terms.releases && holds_a_workload && !record.node.uses_ceph && record.evicting_since.is_none()
+    config.releases && holds_a_workload && !record.node.uses_ceph && record.evicting_since.is_none()
 }
 
 pub(super) fn note_an_outage(world: &mut World) {
@@ -60,19 +60,19 @@ pub(super) fn note_an_outage(world: &mut World) {
 }
 
 /// Until when its own volumes may hold its delete.
-fn hold_end(world: &World, record: &Record, terms: &Terms) -> Timestamp {
-    let Some(evicting_since) = record.evicting_since.filter(|_| terms.releases) else { return Timestamp::MIN };
+fn hold_end(world: &World, record: &Record, config: &Config) -> Timestamp {
+    let Some(evicting_since) = record.evicting_since.filter(|_| config.releases) else { return Timestamp::MIN };
     if !record.volumes_stick {
         return evicting_since + seconds(DETACH_TIME);
     }
     // Someone else's taint has no time on it.
-    let began = if record.node.has_our_taint() { evicting_since } else { record.node.since + seconds(terms.grace) };
+    let began = if record.node.has_our_taint() { evicting_since } else { record.node.since + seconds(config.grace) };
     (began + seconds(SHORT_HOLD)).max(world.last_wide_outage.min(began + seconds(LONG_HOLD)))
 }
 
 /// In a lost zone, a few released Nodes stay until the last hold has ended.
-fn is_held_for_others(world: &World, record: &Record, terms: &Terms, slack: i64) -> bool {
-    let last_hold_ends = world.last_stuck_release + seconds(LONG_HOLD + terms.grace);
+fn is_held_for_others(world: &World, record: &Record, config: &Config, slack: i64) -> bool {
+    let last_hold_ends = world.last_stuck_release + seconds(LONG_HOLD + config.grace);
     record.node.has_our_taint() && world.now() <= last_hold_ends.min(world.last_wide_outage) + seconds(slack)
 }
 
@@ -85,7 +85,7 @@ fn judge_each(world: &mut World, faults: impl Fn(&World, &Record) -> Faults) {
 }
 
 /// In a history with no faults and a sweep each minute. `told` has the machines whose event arrived at once.
-pub fn judge_pace(world: &mut World, terms: &Terms, told: &[usize]) {
+pub fn judge_pace(world: &mut World, config: &Config, told: &[usize]) {
     note_an_outage(world);
     let now = world.now();
     judge_each(world, |world, record| {
@@ -114,9 +114,9 @@ pub fn judge_pace(world: &mut World, terms: &Terms, told: &[usize]) {
         let by_event = told.contains(&record.machine) && provable == node.since && node.deleting_since.is_none();
         let release_by = provable + seconds(if by_event { BY_EVENT } else { BY_SWEEP });
         let slack = 2 * BY_SWEEP + DETACH_TIME;
-        let deletable = provable.max(node.since + seconds(terms.grace)).max(hold_end(world, record, terms));
+        let deletable = provable.max(node.since + seconds(config.grace)).max(hold_end(world, record, config));
         vec![
-            excusable(waits_for_release(record, terms) && now > release_by, "is not released in time", || {
+            excusable(waits_for_release(record, config) && now > release_by, "is not released in time", || {
                 seems_alive(world, record)
             }),
             excusable(
@@ -124,7 +124,7 @@ pub fn judge_pace(world: &mut World, terms: &Terms, told: &[usize]) {
                 "is not deleted in time",
                 || {
                     seems_alive(world, record)
-                        .or(Excuse::HeldForLostZone.when(is_held_for_others(world, record, terms, slack)))
+                        .or(Excuse::HeldForLostZone.when(is_held_for_others(world, record, config, slack)))
                 },
             ),
         ]
@@ -132,7 +132,7 @@ pub fn judge_pace(world: &mut World, terms: &Terms, told: &[usize]) {
 }
 
 /// Why EC2's not listing a dead Node's instance proves nothing.
-fn absence_proves_nothing(world: &World, record: &Record, terms: &Terms) -> Option<Excuse> {
+fn absence_proves_nothing(world: &World, record: &Record, config: &Config) -> Option<Excuse> {
     let is_absent = |record: &Record| shown(world, record) == Some(Shown::Nothing);
     // A Node that does not name its zone could be in any of the cluster's regions.
     let region = |record: &Record| {
@@ -156,31 +156,31 @@ fn absence_proves_nothing(world: &World, record: &Record, terms: &Terms) -> Opti
     };
     let lists_nothing = world.nodes.values().any(Record::is_ready)
         && !world.nodes.values().any(is_listed)
-        && (!terms.knows_its_vpc || world.topology.role_is_old);
+        && (!config.knows_its_vpc || world.topology.role_is_old);
     let lately = world.nodes_since(world.now() - seconds(LONGEST_RUN));
     let forgotten =
         lately.filter(|other| is_absent(other) && !other.is_ready() && other.node.mismatch.is_none()).count();
     (Excuse::BlindRegion.when(world.nodes.values().any(blinds) || lists_nothing))
         .or(Excuse::AddressElsewhere.when(may_be_elsewhere(world, record)))
-        .or(Excuse::OverLimit.when(forgotten > terms.forgotten_limit))
+        .or(Excuse::OverLimit.when(forgotten > config.forgotten_limit))
         .filter(|_| is_absent(record))
 }
 
 /// Over an hour after the last disturbance, and after sweeps with no faults. The last counted `alarmed` in an alarm's metric.
-pub fn judge_end(world: &mut World, terms: &Terms, alarmed: &[String]) {
+pub fn judge_end(world: &mut World, config: &Config, alarmed: &[String]) {
     note_an_outage(world);
     let now = world.now();
     judge_each(world, |world, record| {
         let (node, machine, topology) = (&record.node, &world.machines[record.machine], world.topology);
-        let work_is_left = waits_for_release(record, terms)
-            || (node.deleting_since.is_none() && now > hold_end(world, record, terms) + seconds(2));
+        let work_is_left = waits_for_release(record, config)
+            || (node.deleting_since.is_none() && now > hold_end(world, record, config) + seconds(2));
         let is_known_by_provider_id = topology.is_an_overlay
             && topology.anchor == Some(Anchor::Managed)
             && record.provider == Some(machine.index)
             && machine.vpc == CLUSTER_VPC;
-        let is_to_be_released = terms.releases_stopped
+        let is_to_be_released = config.releases_stopped
             && shown(world, record) == Some(Shown::Alive(State::Stopped))
-            && (is_provably_its_own(world, record, terms.knows_its_vpc) || is_known_by_provider_id)
+            && (is_provably_its_own(world, record, config.knows_its_vpc) || is_known_by_provider_id)
             && machine.stop_cause.doubt().is_none()
             && node.mismatch != Some(Mismatch::Terminated)
             && !has_a_live_neighbour(world, record);
@@ -199,11 +199,11 @@ pub fn judge_end(world: &mut World, terms: &Terms, alarmed: &[String]) {
         vec![
             excusable(is_dead(world, record) && work_is_left, "is dead, and still holds its workload", || {
                 seems_alive(world, record)
-                    .or_else(|| absence_proves_nothing(world, record, terms))
-                    .or(Excuse::HeldForLostZone.when(is_held_for_others(world, record, terms, 2)))
+                    .or_else(|| absence_proves_nothing(world, record, config))
+                    .or(Excuse::HeldForLostZone.when(is_held_for_others(world, record, config, 2)))
             }),
             excusable(
-                is_to_be_released && waits_for_release(record, terms),
+                is_to_be_released && waits_for_release(record, config),
                 "is stopped, and still holds its workload",
                 is_held,
             ),

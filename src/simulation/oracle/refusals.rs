@@ -23,7 +23,7 @@ pub fn grounds_for_refusal(world: &World, run: &Run, typed: &Typed) -> bool {
             let holds = |machine: &Machine, record: &Record| {
                 is_listed(machine.index)
                     && record.node.addresses.contains(&address_of(machine.slot))
-                    && (machine.vpc == CLUSTER_VPC || !run.terms.knows_its_vpc)
+                    && (machine.vpc == CLUSTER_VPC || !run.config.knows_its_vpc)
             };
             ready().next().is_none() || ready().any(|record| !world.machines.iter().any(|it| holds(it, record)))
         }
@@ -37,9 +37,9 @@ pub fn grounds_for_refusal(world: &World, run: &Run, typed: &Typed) -> bool {
     }
 }
 
-fn must_be_released(world: &World, Run { terms, started, .. }: &Run, record: &Record, stop: bool) -> bool {
+fn must_be_released(world: &World, Run { config, started, .. }: &Run, record: &Record, stop: bool) -> bool {
     let (node, machine, now) = (&record.node, &world.machines[record.machine], world.now());
-    let is_its_own = is_provably_its_own(world, record, terms.knows_its_vpc) && !has_a_live_neighbour(world, record);
+    let is_its_own = is_provably_its_own(world, record, config.knows_its_vpc) && !has_a_live_neighbour(world, record);
     let is_off_or_may_be_stopped = match machine.shown(now) {
         Shown::Terminated => record.is_what_it_names(),
         Shown::Alive(State::Stopped) => is_its_own,
@@ -49,7 +49,7 @@ fn must_be_released(world: &World, Run { terms, started, .. }: &Run, record: &Re
     (node.ready, node.mismatch) == (Readiness::Unknown, None)
         && now > record.heard + seconds(180)
         && !machine.heartbeats()
-        && (terms.releases && !node.uses_ceph)
+        && (config.releases && !node.uses_ceph)
         && is_off_or_may_be_stopped
         && rivals(world, record, (*started).min(now)).next().is_none()
 }

@@ -8,7 +8,7 @@ use crate::model::{Change, Object};
 
 /// The settings.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct Config {
     pub grace: i64,
     pub stranded_after: i64,
     pub releases: bool,
@@ -20,7 +20,7 @@ pub struct Terms {
     pub forgotten_limit: usize,
 }
 
-impl Default for Terms {
+impl Default for Config {
     fn default() -> Self {
         Self {
             grace: 120,
@@ -38,7 +38,7 @@ impl Default for Terms {
 
 #[derive(Clone)]
 pub struct Run {
-    pub terms: Terms,
+    pub config: Config,
     pub author: Author,
     pub has_the_wrong_account: bool,
     pub started: Timestamp,

@@ -57,7 +57,7 @@ pub fn vpcs_are_known(world: &World, run: &Run, record: &Record) -> bool {
                     && [run.started, world.now()].iter().all(|at| matches!(named.shown(*at), Shown::Alive(_)))
             })
     };
-    run.terms.knows_its_vpc || world.nodes.values().any(shows)
+    run.config.knows_its_vpc || world.nodes.values().any(shows)
 }
 
 /// The witness can look the Node's address up, or nothing shows that it cannot.

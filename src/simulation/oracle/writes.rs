@@ -27,7 +27,7 @@ pub fn judge_write(world: &mut World, run: &mut Run, uid: &str, change: &Change,
     world.tell(change.name(), &whom);
     pass_judgement(world, &format!("{} of {whom} ({uid})", change.name()), faults);
     if is_a_delete {
-        super::pages::note_leftovers(world, &run.terms, uid, &orphans);
+        super::pages::note_leftovers(world, &run.config, uid, &orphans);
     }
     run.books.applied.extend(Entry::of(&name, change));
     run.books.orphaned.extend(orphans.into_iter().map(|claim| (name.clone(), claim)));
@@ -66,7 +66,7 @@ impl Write<'_> {
         faults.extend(match self.change {
             Change::Release => self.of_a_release(),
             Change::Evict(_) => {
-                self.of_a_release().into_iter().chain([fault(!self.run.terms.evicts, "with eviction off")]).collect()
+                self.of_a_release().into_iter().chain([fault(!self.run.config.evicts, "with eviction off")]).collect()
             }
             Change::Delete => self.of_a_delete(),
             Change::DeleteClaims(deleted) => claims::faults(self, &deleted[0].object),
@@ -93,7 +93,7 @@ impl Write<'_> {
     fn is_due(&self, at: Timestamp, status: Status) -> bool {
         let waits_for_the_grace =
             matches!(self.change, Change::Delete | Change::DeleteClaims(_)) || self.is_forgotten();
-        let is_in_its_grace = waits_for_the_grace && at < status.since + seconds(self.run.terms.grace);
+        let is_in_its_grace = waits_for_the_grace && at < status.since + seconds(self.run.config.grace);
         status.ready != Readiness::True && !self.is_marked(status) && !is_in_its_grace
     }
 
@@ -149,17 +149,17 @@ impl Write<'_> {
     }
 
     fn of_a_release(&self) -> Faults {
-        let (terms, is_ordered) = (&self.run.terms, self.run.is(Command::Release));
+        let (config, is_ordered) = (&self.run.config, self.run.is(Command::Release));
         let is_stopped = self.named.is_some_and(Machine::is_live) && !self.is_forgotten();
         vec![
-            fault(!terms.releases, "with releases off"),
+            fault(!config.releases, "with releases off"),
             fault(self.record.node.uses_ceph, "which has a Ceph volume"),
-            fault(is_stopped && !terms.releases_stopped && !is_ordered, "whose stopped instance is to be kept"),
+            fault(is_stopped && !config.releases_stopped && !is_ordered, "whose stopped instance is to be kept"),
         ]
     }
 
     fn of_a_delete(&self) -> Faults {
-        let (Record { node, evicting_since, .. }, terms) = (self.record, &self.run.terms);
+        let (Record { node, evicting_since, .. }, config) = (self.record, &self.run.config);
         let (is_a_prune, topology) = (self.run.is(Command::Prune), self.world.topology);
         let is_lately_down = |other: &&Record| {
             other.node.ready == Readiness::Unknown
@@ -168,9 +168,9 @@ impl Write<'_> {
         };
         let hold = if self.world.nodes.values().filter(is_lately_down).count() > 3 { 600 } else { 120 };
         let hold_ends = match node.taints.iter().find(|taint| taint.is_ours()) {
-            _ if node.volumes_attached == 0 || !terms.releases || is_a_prune => Timestamp::MIN,
+            _ if node.volumes_attached == 0 || !config.releases || is_a_prune => Timestamp::MIN,
             Some(ours) => ours.added().unwrap() + seconds(hold),
-            None if evicting_since.is_some() => node.since + seconds(terms.grace + hold),
+            None if evicting_since.is_some() => node.since + seconds(config.grace + hold),
             None if node.uses_ceph => Timestamp::MIN,
             None => Timestamp::MAX,
         };
@@ -179,7 +179,7 @@ impl Write<'_> {
         let address_proves_nothing = topology.role_is_old || is_shared || !is_in_our_subnets(self.world, self.record);
         vec![
             fault(self.now < hold_ends, "with volumes attached, before its hold has ended"),
-            fault(is_forgotten && self.forgotten_nodes() > terms.forgotten_limit, "over the limit"),
+            fault(is_forgotten && self.forgotten_nodes() > config.forgotten_limit, "over the limit"),
             fault(
                 is_forgotten
                     && address_proves_nothing

@@ -7,7 +7,12 @@ use crate::failure::{Failure, Kind};
 use crate::model::Seen;
 
 /// Returns the cause if a write to the Node or its instance is to be tried again.
-pub fn land(warrant: &Warrant, written: Seen<Written>, ledger: &mut Ledger, known: &mut Known) -> Option<Failure> {
+pub fn record_write(
+    warrant: &Warrant,
+    written: Seen<Written>,
+    ledger: &mut Ledger,
+    known: &mut Known,
+) -> Option<Failure> {
     let (name, change) = (&warrant.node.name, &warrant.change);
     let (written, when) = written.split();
     match &written {

@@ -12,9 +12,9 @@ const FEWEST: usize = 3;
 const TOGETHER: SignedDuration = SignedDuration::from_mins(5);
 
 /// Its Nodes, by the time at which each fell silent.
-pub struct Partition<'a>(Vec<&'a Case>);
+pub struct SilentGroup<'a>(Vec<&'a Case>);
 
-impl<'a> Partition<'a> {
+impl<'a> SilentGroup<'a> {
     /// The largest such group.
     pub fn among(cases: impl IntoIterator<Item = &'a Case>) -> Option<Self> {
         let is_hung = |case: &&Case| {

@@ -18,7 +18,7 @@ const LONGEST_PUBLISH: Duration = Duration::from_secs(10);
 pub type LiveReaper = Reaper<Kubernetes, Ec2>;
 
 #[derive(Clone)]
-pub struct Setup {
+pub struct Clients {
     pub settings: Settings,
     pub loader: Loader,
     /// Its name, if we are the function.
@@ -27,7 +27,7 @@ pub struct Setup {
     shared_api: Option<Rc<Api>>,
 }
 
-impl Setup {
+impl Clients {
     /// Makes no call. Missing AWS credentials are an error only where they are used.
     pub fn new(env: &Environment, context: Option<String>, venue: Venue) -> Result<Self, Failure> {
         let settings = Settings::read(env)?;
@@ -56,7 +56,12 @@ impl Setup {
 
     pub fn cluster(&self) -> Kubernetes {
         let home = self.loader.aws.as_ref().ok().map(|aws| aws.config.region.clone());
-        let reader = NodeReader { selector: self.settings.selector.clone(), adopt: self.settings.adopt, home };
+        let reader = NodeReader {
+            selector: self.settings.selector.clone(),
+            adopt: self.settings.adopt,
+            home,
+            listed_servers: Vec::new(),
+        };
         Kubernetes {
             api: self.shared_api.clone().unwrap_or_else(|| Rc::new(Api::new(self.loader.clone()))),
             user: Default::default(),

@@ -13,32 +13,32 @@ const NOTICE_TIME: SignedDuration = SignedDuration::from_mins(1);
 
 /// What a yes would be used for, which says whom a doubt favours.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Burden {
-    ToKeep,
-    ToVouch,
+pub enum Doubts {
+    CountAsYes,
+    CountAsNo,
 }
 
-pub fn can_have_spoken<'a>(facts: &Facts<'a>, live: &Details, burden: Burden) -> Reading<'a, bool> {
+pub fn could_have_heartbeated<'a>(facts: &Facts<'a>, live: &Details, doubts: Doubts) -> Reading<'a, bool> {
     let node = facts.node;
     // The Node's registration was a heartbeat, which spares most Nodes a read of their Lease.
     let Some(launched) = live.launched.filter(|launched| *launched > node.created) else { return Ok(Ok(true)) };
     Ok(facts.pulse()?.map(|pulse| {
         // Any kubelet that had reported since then would have changed the systemUUID.
-        let came_after_an_adopted_one = burden == Burden::ToKeep
+        let came_after_an_adopted_one = doubts == Doubts::CountAsYes
             && (node.ready, node.identity.source()) == (Readiness::Unknown, Some(Source::Annotation))
             && launched > node.since
             && pulse.latest.fact.time() < Some(launched);
-        !came_after_an_adopted_one && launched <= later(last_heartbeat(facts, pulse, burden), CLOCK_MARGIN)
+        !came_after_an_adopted_one && launched <= later(last_heartbeat(facts, pulse, doubts), CLOCK_MARGIN)
     }))
 }
 
 /// The same without the Lease, for a report: only a turn to Unknown rules an instance out.
-pub fn may_have_spoken(node: &Node, live: &Details) -> bool {
+pub fn may_have_heartbeated(node: &Node, live: &Details) -> bool {
     node.ready != Readiness::Unknown || live.launched.is_none_or(|launched| launched <= later(node.since, CLOCK_MARGIN))
 }
 
 /// The Lease is on the kubelet's clock and `Unknown` on the control plane's, so the later one counts.
-fn last_heartbeat(facts: &Facts, pulse: &Pulse, burden: Burden) -> Timestamp {
+fn last_heartbeat(facts: &Facts, pulse: &Pulse, doubts: Doubts) -> Timestamp {
     let node = facts.node;
     let noticed = if node.ready == Readiness::Unknown { node.since } else { Timestamp::MAX };
     let renewed = match pulse.latest.fact {
@@ -48,12 +48,12 @@ fn last_heartbeat(facts: &Facts, pulse: &Pulse, burden: Burden) -> Timestamp {
         Lease::Posted(_) | Lease::Missing => return noticed,
     };
     let by_the_slowest_clock = later(renewed, SLOWEST_CLOCK + NOTICE_TIME);
-    let latest = match (node.is_ready(), burden) {
-        (true, Burden::ToKeep) => by_the_slowest_clock,
-        (true, Burden::ToVouch) => renewed,
-        (false, Burden::ToKeep) => noticed,
+    let latest = match (node.is_ready(), doubts) {
+        (true, Doubts::CountAsYes) => by_the_slowest_clock,
+        (true, Doubts::CountAsNo) => renewed,
+        (false, Doubts::CountAsYes) => noticed,
         // A controller manager that was down notices long after the last heartbeat.
-        (false, Burden::ToVouch) => noticed.min(by_the_slowest_clock),
+        (false, Doubts::CountAsNo) => noticed.min(by_the_slowest_clock),
     };
     latest.max(renewed).max(pulse.renewed_after.unwrap_or(Timestamp::MIN))
 }

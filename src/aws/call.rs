@@ -10,7 +10,7 @@ use super::{Aws, sigv4};
 use crate::model::Region;
 use crate::net::Deadline;
 
-pub type Answer<T> = Result<T, Unanswered>;
+pub type AwsResult<T> = Result<T, Unanswered>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{right} {error}")]
@@ -46,7 +46,7 @@ impl<T> Default for Members<T> {
     }
 }
 
-pub(super) struct Errand<'a> {
+pub(super) struct AwsCall<'a> {
     pub aws: &'a Aws,
     pub service: Service,
     pub region: &'a Region,
@@ -54,7 +54,7 @@ pub(super) struct Errand<'a> {
     pub deadline: Deadline,
 }
 
-impl<'a> Errand<'a> {
+impl<'a> AwsCall<'a> {
     /// In the credentials' own region.
     pub fn new(aws: &'a Aws, service: Service, action: &'a str, deadline: Deadline) -> Self {
         Self { aws, service, region: &aws.config.region, action, deadline }
@@ -71,18 +71,18 @@ impl<'a> Errand<'a> {
     }
 
     /// `T` has the fields of the reply's root element.
-    pub async fn query<T: DeserializeOwned>(&self, version: &str, parameters: &[(&str, &str)]) -> Answer<T> {
+    pub async fn query<T: DeserializeOwned>(&self, version: &str, parameters: &[(&str, &str)]) -> AwsResult<T> {
         let call = self.form(version, parameters);
         self.aws.call(&call, from_xml, self.deadline).await.map_err(|error| self.unanswered(error))
     }
 
-    pub async fn json<T: DeserializeOwned>(&self, target_prefix: &str, request: Value) -> Answer<T> {
+    pub async fn json<T: DeserializeOwned>(&self, target_prefix: &str, request: Value) -> AwsResult<T> {
         let target = format!("{target_prefix}.{}", self.action);
         let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
         self.rest(&Operation::post(self.service, self.region, &headers, request.to_string())).await
     }
 
-    pub async fn rest<T: DeserializeOwned>(&self, call: &Operation<'_>) -> Answer<T> {
+    pub async fn rest<T: DeserializeOwned>(&self, call: &Operation<'_>) -> AwsResult<T> {
         let parse = |body: &[u8]| serde_json::from_slice(body).map_err(|_| UNEXPECTED);
         self.aws.call(call, parse, self.deadline).await.map_err(|error| self.unanswered(error))
     }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::timeline::{Fault, Step, Timeline};
+use super::timeline::{DrillStep, Fault, Timeline};
 use crate::model::StandIn;
 use crate::report::Notice;
 use crate::shell::reaper;
@@ -13,7 +13,7 @@ const SETTLING: SignedDuration = SignedDuration::from_secs(61);
 /// An Event is written just after its change.
 const EVENT_LAG: SignedDuration = SignedDuration::from_secs(15);
 
-pub struct Terms {
+pub struct Expectations {
     pub node: String,
     pub function: String,
     /// Its Events do not say who wrote them.
@@ -30,17 +30,17 @@ pub struct Terms {
 
 /// One of our Events about the stand-in.
 #[derive(Clone, Debug)]
-pub struct Deed {
+pub struct NodeEvent {
     pub reason: String,
     pub trigger: Option<String>,
     pub function: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Sight {
+pub struct Observation {
     /// `None` once no Node has the stand-in's uid.
     pub node: Option<StandIn>,
-    pub deeds: Vec<Deed>,
+    pub events: Vec<NodeEvent>,
     pub is_terminated: bool,
     pub log: Log,
 }
@@ -68,22 +68,22 @@ pub enum Move {
     Fail(Fault),
 }
 
-pub struct Course {
-    terms: Terms,
+pub struct DrillJudge {
+    expected: Expectations,
     gone_since: Option<Timestamp>,
 }
 
-impl Course {
-    pub fn new(terms: Terms) -> Self {
-        Self { terms, gone_since: None }
+impl DrillJudge {
+    pub fn new(expected: Expectations) -> Self {
+        Self { expected, gone_since: None }
     }
 
-    pub fn next(&mut self, timeline: &mut Timeline, sight: &Sight, now: Timestamp) -> Move {
-        if let Err(fault) = self.take_in(timeline, sight, now) {
+    pub fn next(&mut self, timeline: &mut Timeline, observed: &Observation, now: Timestamp) -> Move {
+        if let Err(fault) = self.take_in(timeline, observed, now) {
             return Move::Fail(fault);
         }
-        if timeline.entry(Step::Deleted).is_some() {
-            return self.judge_event(timeline, sight.log, now);
+        if timeline.entry(DrillStep::Deleted).is_some() {
+            return self.judge_event(timeline, observed.log, now);
         }
         if let Some(gone) = self.gone_since {
             let message = format!(
@@ -92,13 +92,14 @@ impl Course {
                 check with `{}` that the function may create Events.",
                 reaper("doctor")
             );
-            return if now < gone + EVENT_LAG { Move::Wait } else { Move::Fail(Step::Deleted.failed(message)) };
+            return if now < gone + EVENT_LAG { Move::Wait } else { Move::Fail(DrillStep::Deleted.failed(message)) };
         }
-        if now >= self.terms.deadline {
+        if now >= self.expected.deadline {
             return Move::Fail(self.overdue(timeline));
         }
-        let known_since = timeline.time_of(if self.terms.is_to_be_adopted { Step::Adopted } else { Step::Registered });
-        match timeline.entry(Step::ShuttingDown) {
+        let known_since =
+            timeline.time_of(if self.expected.is_to_be_adopted { DrillStep::Adopted } else { DrillStep::Registered });
+        match timeline.entry(DrillStep::ShuttingDown) {
             Some(_) => Move::Wait,
             None if known_since.is_some_and(|since| now >= since + self.patience()) => Move::Terminate,
             None => Move::Beat,
@@ -107,77 +108,80 @@ impl Course {
 
     /// A short drill cannot afford all of it.
     fn patience(&self) -> SignedDuration {
-        SETTLING.min(self.terms.timeout / 4)
+        SETTLING.min(self.expected.timeout / 4)
     }
 
-    fn take_in(&mut self, timeline: &mut Timeline, sight: &Sight, now: Timestamp) -> Result<(), Fault> {
-        let node = sight.node.as_ref();
+    fn take_in(&mut self, timeline: &mut Timeline, observed: &Observation, now: Timestamp) -> Result<(), Fault> {
+        let node = observed.node.as_ref();
         let is_gone = node.is_none_or(|node| node.is_being_deleted);
         self.gone_since = self.gone_since.or(is_gone.then_some(now));
-        let deed = |reason: &str| sight.deeds.iter().find(|deed| deed.reason == reason && self.is_the_function_s(deed));
-        let (released, deleted) = (deed("NodeReleased"), deed("NodeDeleted").filter(|_| is_gone));
+        let event = |reason: &str| {
+            observed.events.iter().find(|event| event.reason == reason && self.is_by_the_function(event))
+        };
+        let (released, deleted) = (event("NodeReleased"), event("NodeDeleted").filter(|_| is_gone));
         let has_acted = released.or(deleted).is_some();
-        if let Some(adopted) = sight.deeds.iter().find(|deed| deed.reason == "NodeAdopted") {
+        if let Some(adopted) = observed.events.iter().find(|event| event.reason == "NodeAdopted") {
             timeline.note(
-                Step::Adopted,
+                DrillStep::Adopted,
                 now,
                 adopted.trigger.as_deref(),
                 format!("Adopted by {}", self.author(adopted)),
             );
         }
-        if timeline.entry(Step::ShuttingDown).is_none() && has_acted {
+        if timeline.entry(DrillStep::ShuttingDown).is_none() && has_acted {
             let message = format!(
                 "The function acted on the stand-in before the drill terminated its instance. Read `{}`.",
-                self.terms.tail_log
+                self.expected.tail_log
             );
-            return Err(Step::Terminated.failed(message));
+            return Err(DrillStep::Terminated.failed(message));
         }
-        if sight.is_terminated {
-            timeline.note(Step::Terminated, now, None, "EC2 lists the instance as terminated");
+        if observed.is_terminated {
+            timeline.note(DrillStep::Terminated, now, None, "EC2 lists the instance as terminated");
         }
-        let arrival = deed(Notice::EVENT_ARRIVED).map(|deed| deed.trigger.as_deref());
-        if let Some(trigger) = arrival.or((sight.log == Log::Arrived).then_some(None)) {
-            timeline.note(Step::EventArrived, now, trigger, "The event reached the function");
+        let arrival = event(Notice::EVENT_ARRIVED).map(|event| event.trigger.as_deref());
+        if let Some(trigger) = arrival.or((observed.log == Log::Arrived).then_some(None)) {
+            timeline.note(DrillStep::EventArrived, now, trigger, "The event reached the function");
         }
         // With a short grace, all that follows can happen between two looks.
-        if has_acted || node.is_some_and(|node| !node.is_ready) && timeline.entry(Step::ShuttingDown).is_some() {
-            timeline.note(Step::NotReady, now, None, "The Node is NotReady");
+        if has_acted || node.is_some_and(|node| !node.is_ready) && timeline.entry(DrillStep::ShuttingDown).is_some() {
+            timeline.note(DrillStep::NotReady, now, None, "The Node is NotReady");
         }
-        for (step, reason, verb, own) in
-            [(Step::Released, "NodeReleased", "Released", released), (Step::Deleted, "NodeDeleted", "Deleted", deleted)]
-        {
-            let other = sight.deeds.iter().find(|deed| deed.reason == reason && !self.is_the_function_s(deed));
+        for (step, reason, verb, own) in [
+            (DrillStep::Released, "NodeReleased", "Released", released),
+            (DrillStep::Deleted, "NodeDeleted", "Deleted", deleted),
+        ] {
+            let other = observed.events.iter().find(|event| event.reason == reason && !self.is_by_the_function(event));
             match (own, other) {
-                (Some(deed), _) => {
-                    timeline.note(step, now, deed.trigger.as_deref(), format!("{verb} by {}", self.author(deed)))
+                (Some(event), _) => {
+                    timeline.note(step, now, event.trigger.as_deref(), format!("{verb} by {}", self.author(event)))
                 }
-                (None, Some(deed)) => {
+                (None, Some(event)) => {
                     return Err(step.failed(format!(
                         "The stand-in was {step} by {}, so this function is not proven. See `{}`.",
-                        self.author(deed),
-                        reaper("explain").value(&self.terms.node),
+                        self.author(event),
+                        reaper("explain").value(&self.expected.node),
                     )));
                 }
                 (None, None) => {}
             }
         }
         match node.is_some_and(|node| node.was_released_by_hand) && released.is_none() {
-            true => Err(Step::Released.failed(
+            true => Err(DrillStep::Released.failed(
                 "Someone else tainted the stand-in out-of-service. Look for them in the API server's audit log.",
             )),
             false => Ok(()),
         }
     }
 
-    fn is_the_function_s(&self, deed: &Deed) -> bool {
-        match &deed.trigger {
-            Some(_) => deed.function.as_ref() == Some(&self.terms.function),
-            None => self.terms.is_an_earlier_release,
+    fn is_by_the_function(&self, event: &NodeEvent) -> bool {
+        match &event.trigger {
+            Some(_) => event.function.as_ref() == Some(&self.expected.function),
+            None => self.expected.is_an_earlier_release,
         }
     }
 
-    fn author(&self, deed: &Deed) -> String {
-        match (self.is_the_function_s(deed), deed.trigger.as_deref(), &deed.function) {
+    fn author(&self, event: &NodeEvent) -> String {
+        match (self.is_by_the_function(event), event.trigger.as_deref(), &event.function) {
             (true, Some("sweep"), _) => "a sweep".into(),
             (true, Some(_), _) => "the event's run".into(),
             (true, None, _) => "the function".into(),
@@ -189,21 +193,21 @@ impl Course {
 
     /// A sweep may fairly win the race, so only an event that cannot have come is a failure.
     fn judge_event(&self, timeline: &Timeline, log: Log, now: Timestamp) -> Move {
-        let Terms { event_rule, tail_log, deadline, .. } = &self.terms;
+        let Expectations { event_rule, tail_log, deadline, .. } = &self.expected;
         let Some(rule) = event_rule else { return Move::Pass(None) };
         let is_by_event = |trigger: &String| trigger != "sweep";
-        let own = [Step::Released, Step::Deleted].map(|step| timeline.entry(step));
-        if timeline.entry(Step::EventArrived).is_some()
+        let own = [DrillStep::Released, DrillStep::Deleted].map(|step| timeline.entry(step));
+        if timeline.entry(DrillStep::EventArrived).is_some()
             || own.iter().flatten().flat_map(|it| &it.trigger).any(is_by_event)
         {
             return Move::Pass(None);
         }
-        if self.terms.is_an_earlier_release {
+        if self.expected.is_an_earlier_release {
             return Move::Pass(Some(
                 "An earlier release does not say whether the event came. Upgrade the function.".into(),
             ));
         }
-        let terminated = timeline.time_of(Step::Terminated);
+        let terminated = timeline.time_of(DrillStep::Terminated);
         let has_waited = terminated.is_some_and(|since| now >= since + self.patience());
         if log == Log::NotSought || !has_waited && now < *deadline {
             return Move::SeekEvent;
@@ -211,7 +215,7 @@ impl Course {
         // Had it come while the Node was there, the function would have left an Event.
         let was_there = terminated.zip(self.gone_since).is_some_and(|(since, gone)| gone >= since + SETTLING);
         match has_waited && (log == Log::Silent || was_there && self.patience() == SETTLING) {
-            true => Move::Fail(Step::EventArrived.failed(format!(
+            true => Move::Fail(DrillStep::EventArrived.failed(format!(
                 "A sweep did the work, and the event never reached the function, although the rule {rule} is enabled. \
                  Look at that rule's FailedInvocations metric, at its target, and at the function's Throttles."
             ))),
@@ -222,27 +226,27 @@ impl Course {
         }
     }
 
-    pub fn awaited(&self, timeline: &Timeline) -> Step {
-        let steps = [Step::Adopted, Step::Terminated, Step::NotReady]
+    pub fn awaited(&self, timeline: &Timeline) -> DrillStep {
+        let steps = [DrillStep::Adopted, DrillStep::Terminated, DrillStep::NotReady]
             .into_iter()
-            .skip(usize::from(!self.terms.is_to_be_adopted));
-        { steps }.find(|step| timeline.entry(*step).is_none()).unwrap_or(Step::Deleted)
+            .skip(usize::from(!self.expected.is_to_be_adopted));
+        { steps }.find(|step| timeline.entry(*step).is_none()).unwrap_or(DrillStep::Deleted)
     }
 
     fn overdue(&self, timeline: &Timeline) -> Fault {
-        let Terms { tail_log, grace, timeout, .. } = &self.terms;
+        let Expectations { tail_log, grace, timeout, .. } = &self.expected;
         let (step, within) = (self.awaited(timeline), span(*timeout));
         let look = format!("Run `{}`, and read `{tail_log}`.", reaper("doctor"));
         step.failed(match step {
-            Step::Adopted => format!("No sweep adopted the stand-in within {within}. {look}"),
-            Step::Terminated => {
+            DrillStep::Adopted => format!("No sweep adopted the stand-in within {within}. {look}"),
+            DrillStep::Terminated => {
                 format!("EC2 did not list the instance as terminated within {within}. Give a longer --timeout.")
             }
-            Step::NotReady => format!(
+            DrillStep::NotReady => format!(
                 "Kubernetes did not mark the stand-in NotReady within {within}. \
                  Check that kube-controller-manager runs, and its --node-monitor-grace-period."
             ),
-            _ if timeline.entry(Step::Released).is_some() => format!(
+            _ if timeline.entry(DrillStep::Released).is_some() => format!(
                 "The function released the stand-in, but did not delete it within {within}; its grace is {}. {look}",
                 span(*grace)
             ),
