@@ -7,20 +7,20 @@ mod aws;
 mod cli;
 mod clients;
 mod decide;
-mod doctor;
-mod drill;
+mod deployment;
+mod dispatch;
 mod etcd;
 mod failure;
 #[cfg(test)]
 mod fixtures;
 mod function;
-mod install;
 mod kubernetes;
 mod logging;
 mod model;
 mod net;
 mod reaper;
 mod report;
+mod self_check;
 mod settings;
 mod shell;
 #[cfg(test)]
@@ -43,7 +43,7 @@ async fn main() -> ExitCode {
     let result = if std::env::args_os().len() == 1 && env.get("AWS_LAMBDA_RUNTIME_API").is_some() {
         function::serve(&env).await.map(|()| cli::Exit::Success)
     } else {
-        cli::run(env).await
+        dispatch::run(env).await
     };
     cli::finish(result)
 }

@@ -145,7 +145,7 @@ impl Aws {
         Ok(Self { http: client(builder()?)?, direct, config, reading: tokio::sync::Semaphore::new(REPLIES_AT_ONCE) })
     }
 
-    pub(super) async fn call<T>(
+    pub async fn call<T>(
         &self,
         call: &Operation<'_>,
         parse: impl Fn(&[u8]) -> Result<T, AwsError>,
@@ -160,7 +160,7 @@ impl Aws {
         with_retries(deadline, attempt, worth_retrying).await
     }
 
-    pub(super) async fn call_once<T>(
+    pub async fn call_once<T>(
         &self,
         call: &Operation<'_>,
         parse: impl Fn(&[u8]) -> Result<T, AwsError>,

@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::command::deadline;
 use super::terminal::Table;
 use crate::clients::LiveReaper;
-use crate::drill::NodeEvent;
 use crate::failure::Failure;
 use crate::kubernetes::{COMPONENT, EVENTS_NAMESPACE, Listing};
 use crate::model::{InstanceId, Weight, keys};
@@ -26,6 +25,14 @@ pub struct Told {
     time: Option<Timestamp>,
     reason: Option<String>,
     message: Option<String>,
+}
+
+/// One of our Events, with who wrote it.
+#[derive(Clone, Debug)]
+pub struct NodeEvent {
+    pub reason: String,
+    pub trigger: Option<String>,
+    pub function: Option<String>,
 }
 
 impl History {

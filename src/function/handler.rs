@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::trigger::Trigger;
 use crate::clients::{Clients, LiveReaper};
 use crate::decide::Stopped;
-use crate::doctor::{self, Checkup};
 use crate::failure::Failure;
 use crate::kubernetes::{Validity, Venue};
 use crate::net::Deadline;
 use crate::reaper::{AlarmHook, Cluster, Request, Scope};
 use crate::report::Report;
+use crate::self_check::{self, Checkup};
 
 /// Long enough for a Node to turn NotReady and sit out the default grace.
 const EVENT_WAIT: SignedDuration = SignedDuration::from_mins(4);
@@ -61,10 +61,10 @@ impl Handler {
             payload,
             self.clients.as_ref().map_or(Stopped::Keep, |clients| clients.settings.stopped),
         )? {
-            Trigger::Doctor => return Ok(Reply::Checkup(doctor::examine(self.clients.as_ref(), deadline).await)),
+            Trigger::Doctor => return Ok(Reply::Checkup(self_check::examine(self.clients.as_ref(), deadline).await)),
             Trigger::KeylessTrial(audience) => {
                 let keyless = self.clients.as_ref().map(|clients| clients.by_role(audience)).map_err(Clone::clone);
-                return Ok(Reply::Checkup(doctor::examine(keyless.as_ref(), deadline).await));
+                return Ok(Reply::Checkup(self_check::examine(keyless.as_ref(), deadline).await));
             }
             Trigger::Identify => return self.identify(deadline).await,
             Trigger::Run { scope, note } => (scope, note),

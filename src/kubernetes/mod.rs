@@ -18,7 +18,6 @@ mod rights;
 mod role_token;
 mod sign_in;
 mod source;
-pub mod stand_in;
 mod throttle;
 mod usable;
 mod wire;

@@ -224,8 +224,12 @@ mod tests {
     fn read(labels: Value, annotations: Value, status: Value) -> Node {
         let metadata = json!({"name": "n", "uid": "u", "resourceVersion": "1", "creationTimestamp": ago(900), "labels": labels, "annotations": annotations});
         let node = json!({"metadata": metadata, "spec": {}, "status": status});
-        let reader =
-            NodeReader { selector: Selector::parse("!other").unwrap(), adopt: true, home: Some(region("us-east-1")) };
+        let reader = NodeReader {
+            selector: Selector::parse("!other").unwrap(),
+            adopt: true,
+            home: Some(region("us-east-1")),
+            ..Default::default()
+        };
         reader.read(serde_json::from_value(node).unwrap())
     }
 

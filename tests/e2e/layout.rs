@@ -90,6 +90,23 @@ fn no_modules_import_each_other_in_a_circle() {
 }
 
 #[test]
+fn the_function_never_imports_the_cli_or_deployment() {
+    let reach = |all: &Sources| {
+        let mut reached = BTreeSet::from(["function".to_owned()]);
+        for _ in 0..all.len().min(20) {
+            let named = all.iter().filter(|(module, _)| reached.contains(&module[0]));
+            let named = named.flat_map(|(module, text)| paths_named(module, text)).filter_map(|it| it.first().cloned());
+            reached.extend(named.collect::<Vec<_>>());
+        }
+        ["reaper", "cli", "deployment"].map(|name| reached.contains(name))
+    };
+    let mut all = sources(&project_path("src"), &[]);
+    assert_eq!(reach(&all), [true, false, false]);
+    all.get_mut(&words("aws/sns").collect::<Vec<_>>()).unwrap().push_str("use crate::deployment::setup;");
+    assert_eq!(reach(&all), [true; 3]);
+}
+
+#[test]
 fn a_circle_is_found_at_any_length_and_depth() {
     for (file, import, circle) in [
         ("model/seen", "use crate::cli::Exit;", ["cli", "model", "reaper"]),
@@ -99,7 +116,7 @@ fn a_circle_is_found_at_any_length_and_depth() {
             "use super::Facts;",
             ["decide/facts/known", "decide/facts/question", "decide/facts/view"],
         ),
-        ("cli/terminal", "super::read_event(file)", ["cli/mod", "cli/plan", "cli/terminal"]),
+        ("cli/terminal", "super::plan::render()", ["cli/command", "cli/plan", "cli/terminal"]),
     ] {
         let mut all = sources(&project_path("src"), &[]);
         all.get_mut(&words(file).collect::<Vec<_>>()).unwrap().push_str(import);

@@ -1,0 +1,278 @@
+//! Which subnets let a function reach AWS's APIs.
+
+use std::collections::BTreeMap;
+
+use super::draft::Found;
+use super::inventory::{Endpoint, NatGateway, Read, Route, RouteTable, Subnet};
+use crate::model::Region;
+
+/// The commercial regions for which AWS lists no IPv6 endpoint of EC2, in December 2026.
+const WITHOUT_IPV6: [&str; 15] = [
+    "ap-east-2",
+    "ap-northeast-3",
+    "ap-south-2",
+    "ap-southeast-3",
+    "ap-southeast-4",
+    "ap-southeast-5",
+    "ap-southeast-6",
+    "ap-southeast-7",
+    "ca-west-1",
+    "eu-central-2",
+    "eu-south-2",
+    "il-central-1",
+    "me-central-1",
+    "mx-central-1",
+    "sa-west-1",
+];
+/// US dollars a month for two zones, at the prices of us-east-1.
+const ENDPOINT_COST: f64 = 14.6;
+const NAT_COST: u32 = 66;
+const ZONES: usize = 2;
+
+pub struct Network {
+    pub region: Region,
+    /// Those that the function calls, as an endpoint's name ends.
+    pub services: Vec<&'static str>,
+    pub subnets: Read<Subnet>,
+    pub tables: Read<RouteTable>,
+    pub gateways: Read<NatGateway>,
+    pub endpoints: Read<Endpoint>,
+}
+
+/// The better comes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    Ipv4(String),
+    Ipv6(String),
+    Unknown(String),
+    No,
+}
+
+impl Network {
+    /// Also returns whether the way out is IPv6. `in_use` are the Nodes' subnets, which surely reach the servers.
+    pub fn choose(&self, in_use: &[&str]) -> (Found, bool) {
+        let subnets = match &self.subnets {
+            Ok(subnets) => subnets,
+            Err(why) => return (Found::blocked(format!("It is unknown, since {why}. Pass --subnet-ids")), false),
+        };
+        let mut ranked: Vec<_> =
+            subnets.iter().filter(|it| self.takes_a_function(it)).map(|it| (self.reach(it), it)).collect();
+        let kind = std::mem::discriminant;
+        let zones = |like: &Reach| {
+            ranked
+                .iter()
+                .filter(|(reach, _)| kind(reach) == kind(like))
+                .map(|(_, it)| &it.availability_zone)
+                .collect::<std::collections::BTreeSet<_>>()
+                .len()
+        };
+        let is_sure = |reach: &Reach| matches!(reach, Reach::Ipv4(_) | Reach::Ipv6(_));
+        let usable = ranked.iter().map(|(reach, _)| reach).filter(|reach| **reach != Reach::No);
+        let Some(best) = usable.min_by_key(|reach| (!is_sure(reach), zones(reach) < ZONES, *reach)).cloned() else {
+            return (Found::blocked(self.remedies()), false);
+        };
+        ranked.retain(|(reach, _)| kind(reach) == kind(&best));
+        ranked.sort_by_key(|(_, it)| (!in_use.contains(&it.subnet_id.as_str()), &it.subnet_id));
+        let mut by_zone = BTreeMap::new();
+        for (reach, subnet) in &ranked {
+            if let (Reach::Ipv4(way) | Reach::Ipv6(way) | Reach::Unknown(way), true) = (reach, by_zone.len() < ZONES) {
+                by_zone.entry(&subnet.availability_zone).or_insert((subnet.subnet_id.as_str(), way));
+            }
+        }
+        let ids = Vec::from_iter(by_zone.values().map(|(id, _)| *id)).join(",");
+        let ways = Vec::from_iter(by_zone.iter().map(|(zone, (_, way))| format!("in {zone}, {way}"))).join("; ");
+        let lone =
+            if by_zone.len() < ZONES { " No other zone has one, so the function ends with this zone." } else { "" };
+        let found = match best {
+            Reach::Unknown(_) => Found::unsure(
+                ids,
+                format!("Whether they reach AWS is unknown: {ways}. The self-check will tell.{lone}"),
+            ),
+            _ => Found::sure(ids, format!("They reach AWS: {ways}.{lone}")),
+        };
+        (found, matches!(best, Reach::Ipv6(_)))
+    }
+
+    /// Whether a function in these subnets must have IPv6, or cannot. `None` leaves the choice open.
+    pub fn dual_stack_in(&self, ids: &[String]) -> Option<bool> {
+        let subnets = Vec::from_iter(self.subnets.iter().flatten().filter(|it| ids.contains(&it.subnet_id)));
+        if subnets.iter().any(|it| it.ipv6_cidr_block_association_set.is_empty()) {
+            return Some(false);
+        }
+        subnets.iter().any(|it| matches!(self.reach(it), Reach::Ipv6(_))).then_some(true)
+    }
+
+    /// Not in a Local Zone, a Wavelength Zone or an Outpost.
+    fn takes_a_function(&self, subnet: &Subnet) -> bool {
+        let is_ordinary =
+            subnet.availability_zone.strip_prefix(self.region.as_str()).is_some_and(|rest| rest.len() == 1);
+        is_ordinary && subnet.outpost_arn.is_none() && subnet.available_ip_address_count > 0
+    }
+
+    fn has_ipv6(&self) -> bool {
+        self.region.partition().name == "aws" && !WITHOUT_IPV6.contains(&self.region.as_str())
+    }
+
+    fn lacking_endpoints(&self) -> Vec<&str> {
+        let serves = |endpoint: &Endpoint, service: &str| {
+            endpoint.service_name.ends_with(&format!(".{}.{service}", self.region))
+                && endpoint.private_dns_enabled
+                && endpoint.state.eq_ignore_ascii_case("available")
+        };
+        let lacks = |service: &&str| !self.endpoints.iter().flatten().any(|endpoint| serves(endpoint, service));
+        self.services.iter().copied().filter(lacks).collect()
+    }
+
+    fn reach(&self, subnet: &Subnet) -> Reach {
+        if self.lacking_endpoints().is_empty() {
+            return Reach::Ipv4("by the VPC's endpoints, whose security groups must admit the function".into());
+        }
+        let tables = match &self.tables {
+            Ok(tables) => tables,
+            Err(why) => return Reach::Unknown(why.clone()),
+        };
+        let own = tables.iter().find(|table| table.associations.iter().any(|it| it.subnet_id == subnet.subnet_id));
+        let table = own.or_else(|| tables.iter().find(|table| table.associations.iter().any(|it| it.main)));
+        let routes = table.into_iter().flat_map(|table| &table.routes).filter(|route| route.state != "blackhole");
+        let unread = self.endpoints.as_ref().err().map(|why| Reach::Unknown(why.clone()));
+        routes.map(|route| self.reach_by(route, subnet)).chain(unread).min().unwrap_or(Reach::No)
+    }
+
+    fn reach_by(&self, route: &Route, subnet: &Subnet) -> Reach {
+        let (egress_only, nat) = (&route.egress_only_internet_gateway_id, &route.nat_gateway_id);
+        let is_dual_stack = !subnet.ipv6_cidr_block_association_set.is_empty() && self.has_ipv6();
+        if route.destination_ipv6_cidr_block == "::/0" && !egress_only.is_empty() && is_dual_stack {
+            return Reach::Ipv6(format!("over IPv6 by {egress_only}"));
+        }
+        // A function has no public address, so an internet gateway is no use to it.
+        if route.destination_cidr_block != "0.0.0.0/0" || route.gateway_id.starts_with("igw-") {
+            return Reach::No;
+        }
+        match self.gateways.as_ref().map(|all| all.iter().find(|gateway| gateway.nat_gateway_id == *nat)) {
+            _ if nat.is_empty() => Reach::Unknown("its route leads to a transit gateway, a VPN or an appliance".into()),
+            Err(why) => Reach::Unknown(format!("its route leads to {nat}, and {why}")),
+            Ok(None) => Reach::Unknown(format!("its route leads to {nat}, which is not listed")),
+            Ok(Some(gateway)) if gateway.state != "available" => Reach::No,
+            Ok(Some(gateway)) if gateway.connectivity_type == "private" => Reach::Unknown(format!("{nat} is private")),
+            Ok(Some(_)) => Reach::Ipv4(format!("by {nat}")),
+        }
+    }
+
+    fn remedies(&self) -> String {
+        let lacking = self.lacking_endpoints();
+        let ipv6 = "IPv6 on two subnets, with a route for ::/0 to an egress-only internet gateway (free)".to_owned();
+        let others = [
+            format!(
+                "interface endpoints with private DNS for {} in two zones (about {:.0} USD a month)",
+                lacking.join(" and "),
+                ENDPOINT_COST * lacking.len() as f64
+            ),
+            format!("a private subnet with a NAT gateway in each of two zones (about {NAT_COST} USD a month)"),
+        ];
+        let remedies: Vec<_> = self.has_ipv6().then_some(ipv6).into_iter().chain(others).collect();
+        format!(
+            "No subnet reaches AWS's APIs, and a public one does not for a function. Add one of these, and run setup again: {}. \
+             If the VPC has a way out that we cannot see, pass --subnet-ids",
+            remedies.join("; or ")
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::super::draft::Standing;
+    use super::*;
+    use crate::fixtures::region;
+
+    /// Subnet `a` has the route by a table of its own, and `b` by the main one. `p` is public.
+    fn network(name: &str, route: Value) -> Network {
+        let subnet = |id: &str, zone: &str| json!({"SubnetId": id, "AvailabilityZone": format!("{name}{zone}"), "AvailableIpAddressCount": 9, "Ipv6CidrBlockAssociationSet": [{}]});
+        let public = json!({"DestinationCidrBlock": "0.0.0.0/0", "GatewayId": "igw-1"});
+        let tables = json!([
+            {"Associations": [{"SubnetId": "p"}], "Routes": [public]},
+            {"Associations": [{"SubnetId": "a"}], "Routes": [route]},
+            {"Associations": [{"Main": true}], "Routes": [route]},
+        ]);
+        let gateways = json!([
+            {"NatGatewayId": "nat-1", "State": "available", "ConnectivityType": "public"},
+            {"NatGatewayId": "nat-private", "State": "available", "ConnectivityType": "private"},
+            {"NatGatewayId": "nat-gone", "State": "deleted"},
+        ]);
+        let subnets = json!([subnet("p", "a"), subnet("0-local", "-bos-1a"), subnet("a", "a"), subnet("b", "b")]);
+        Network {
+            region: region(name),
+            services: vec!["ec2", "secretsmanager"],
+            subnets: Ok(from_value(subnets).unwrap()),
+            tables: Ok(from_value(tables).unwrap()),
+            gateways: Ok(from_value(gateways).unwrap()),
+            endpoints: Ok(Vec::new()),
+        }
+    }
+
+    fn to(target: &str, id: &str) -> Value {
+        json!({"DestinationCidrBlock": "0.0.0.0/0", target: id})
+    }
+
+    fn choice(network: &Network) -> (Standing, String, bool) {
+        let (found, is_ipv6) = network.choose(&["p"]);
+        (found.standing, found.value, is_ipv6)
+    }
+
+    #[test]
+    fn each_kind_of_route_is_judged() {
+        let ipv6 = json!({"DestinationIpv6CidrBlock": "::/0", "EgressOnlyInternetGatewayId": "eigw-1"});
+        let blackhole = json!({"DestinationCidrBlock": "0.0.0.0/0", "NatGatewayId": "nat-1", "State": "blackhole"});
+        for (region, route, standing, is_ipv6) in [
+            ("us-east-1", to("NatGatewayId", "nat-1"), Standing::Found, false),
+            ("us-east-1", ipv6.clone(), Standing::Found, true),
+            ("il-central-1", ipv6, Standing::Blocked, false),
+            ("us-east-1", to("NatGatewayId", "nat-private"), Standing::Unknown, false),
+            ("us-east-1", to("TransitGatewayId", "tgw-1"), Standing::Unknown, false),
+            ("us-east-1", to("NatGatewayId", "nat-gone"), Standing::Blocked, false),
+            ("us-east-1", to("GatewayId", "igw-1"), Standing::Blocked, false),
+            ("us-east-1", blackhole, Standing::Blocked, false),
+        ] {
+            let subnets = if standing == Standing::Blocked { "" } else { "a,b" };
+            assert_eq!(choice(&network(region, route.clone())), (standing, subnets.into(), is_ipv6), "{route}");
+        }
+    }
+
+    #[test]
+    fn endpoints_count_only_with_private_dns_and_for_every_service() {
+        let endpoint = |service: &str, private_dns_enabled| Endpoint {
+            service_name: format!("com.amazonaws.us-east-1.{service}"),
+            state: "available".into(),
+            private_dns_enabled,
+        };
+        let mut network = network("us-east-1", to("GatewayId", "igw-1"));
+        network.endpoints = Ok(vec![endpoint("ec2", true), endpoint("secretsmanager", false)]);
+        assert!(
+            network
+                .choose(&[])
+                .0
+                .why
+                .contains("(free); or interface endpoints with private DNS for secretsmanager in two zones (about 15")
+        );
+        network.endpoints = Ok(vec![endpoint("ec2", true), endpoint("secretsmanager", true)]);
+        assert_eq!(choice(&network), (Standing::Found, "p,b".into(), false));
+        network.endpoints = Err("it was denied".into());
+        assert_eq!(choice(&network).0, Standing::Unknown);
+    }
+
+    #[test]
+    fn subnets_that_the_user_names_settle_ipv6_only_if_they_need_or_lack_it() {
+        let ipv6 = json!({"DestinationIpv6CidrBlock": "::/0", "EgressOnlyInternetGatewayId": "eigw-1"});
+        let (named, mut by_nat) = (["a".into(), "b".into()], network("us-east-1", to("NatGatewayId", "nat-1")));
+        assert_eq!(network("us-east-1", ipv6).dual_stack_in(&named), Some(true));
+        assert_eq!(by_nat.dual_stack_in(&named), None);
+        by_nat.subnets.as_mut().unwrap()[3].ipv6_cidr_block_association_set.clear();
+        assert_eq!(by_nat.dual_stack_in(&named), Some(false));
+    }
+
+    #[test]
+    fn ipv6_is_offered_only_where_the_region_has_it() {
+        assert!(!network("il-central-1", to("GatewayId", "igw-1")).choose(&[]).0.why.contains("IPv6"));
+    }
+}
