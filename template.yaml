@@ -4,6 +4,10 @@ Description: >-
   ec2-node-reaper releases and deletes the Kubernetes Nodes of terminated EC2 instances.
   Deploy one stack for each cluster and account, with a name of at most 50 characters.
 
+# setup refuses the files of another release.
+Metadata:
+  Version: 0.4.0
+
 Parameters:
   KubeconfigSecret:
     Type: String
@@ -20,6 +24,11 @@ Parameters:
     Default: ""
     AllowedPattern: "(https://[^, @]+(, ?https://[^, @]+){0,8})?"
     Description: The API server's addresses, separated by commas. They replace the kubeconfig's, and a run moves on when one fails.
+  FindServers:
+    Type: String
+    Default: ""
+    AllowedPattern: "(tag:[^=]{1,128}=.{0,256}|group:sg-[0-9a-f]{8,17})?"
+    Description: Once no listed server answers, ask EC2 for the instances in Vpc with tag:KEY=VALUE or group:sg-ID.
   ApiCa:
     Type: String
     Default: ""
@@ -172,6 +181,11 @@ Parameters:
     Default: ""
     AllowedPattern: "(arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?"
     Description: The KMS key that encrypts the secret or parameter, if it is not the AWS managed one.
+  PermissionsBoundary:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:aws[a-z-]*:iam::([0-9]{12}|aws):policy/.+)?"
+    Description: The ARN of an IAM policy that bounds the function's role.
   Architecture:
     Type: String
     Default: x86_64
@@ -214,6 +228,10 @@ Rules:
         AssertDescription: Set one of KubeconfigSecret, KubeconfigParameter and ApiAudience.
       - Assert: !Or [!Equals [!Ref ApiAudience, ""], !Not [!Or [!Equals [!Ref ApiServer, ""], !Equals [!Ref ApiCa, ""]]]]
         AssertDescription: ApiAudience needs ApiServer and ApiCa.
+  KnownVpc:
+    Assertions:
+      - Assert: !Or [!Equals [!Ref FindServers, ""], !Not [!Equals [!Ref Vpc, ""]]]
+        AssertDescription: FindServers needs Vpc.
   WholeNetwork:
     Assertions:
       - Assert: !Or
@@ -254,6 +272,8 @@ Conditions:
   HasTicketTopic: !Not [!Equals [!Ref TicketTopicArn, ""]]
   HasPageTopic: !Or [!Not [!Equals [!Ref AlarmTopicArn, ""]], !Not [!Equals [!Ref AlarmEmail, ""]]]
   CanPage: !And [!Equals [!Ref Paused, "false"], !Or [!Not [!Equals [!Ref AlarmTopicArn, ""]], !Not [!Equals [!Ref AlarmEmail, ""]]]]
+  FindsServers: !Not [!Equals [!Ref FindServers, ""]]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
   SetsStrandedAfter: !Not [!Equals [!Ref StrandedAfter, 5m]]
 
 Resources:
@@ -309,6 +329,7 @@ Resources:
           REAPER_CLUSTER_TAG: !Ref ClusterTag
           # An older CLI refuses a function that has a REAPER variable which it does not know.
           REAPER_STRANDED_AFTER: !If [SetsStrandedAfter, !Ref StrandedAfter, !Ref AWS::NoValue]
+          REAPER_FIND_SERVERS: !If [FindsServers, !Ref FindServers, !Ref AWS::NoValue]
           ALARM_TOPIC_ARN: !If [HasAlarmEmail, !Ref AlarmTopic, !Ref AlarmTopicArn]
           AWS_USE_DUALSTACK_ENDPOINT: !Ref DualStack
 
@@ -344,6 +365,7 @@ Resources:
   Role:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:

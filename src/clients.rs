@@ -4,10 +4,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use secrecy::SecretString;
 
 use crate::aws::{Aws, AwsConfig, Ec2};
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, Kubernetes, Loader, NodeReader, Venue, rights};
+use crate::model::Halt;
 use crate::net::Deadline;
 use crate::reaper::{Cloud, Layout, Reaper};
 use crate::report::{Notification, Outcome, Report};
@@ -21,6 +23,8 @@ pub type LiveReaper = Reaper<Kubernetes, Ec2>;
 pub struct Clients {
     pub settings: Settings,
     pub loader: Loader,
+    /// With `--function`: why that function changes nothing at present.
+    pub halt: Option<Halt>,
     /// Its name, if we are the function.
     function: Option<String>,
     /// A command connects once, since each connection can be a sign-in. The function's self-check makes its own.
@@ -45,7 +49,7 @@ impl Clients {
         let loader = Loader { source, address: settings.api.clone(), context, venue, aws };
         let function = env.get("AWS_LAMBDA_FUNCTION_NAME").filter(|_| venue == Venue::Lambda);
         let shared_api = (venue == Venue::Workstation).then(|| Rc::new(Api::new(loader.clone())));
-        Ok(Self { settings, loader, function: function.map(Into::into), shared_api })
+        Ok(Self { settings, loader, halt: None, function: function.map(Into::into), shared_api })
     }
 
     /// For trying the role's token while the stored kubeconfig stays in use.
@@ -54,13 +58,21 @@ impl Clients {
         Self { loader, shared_api: None, ..self.clone() }
     }
 
+    /// For trying other settings. They bring their own token, so that the function's goes to no other server.
+    pub fn on_trial(&self, token: SecretString, variables: &Environment) -> Result<Self, Failure> {
+        let settings = Settings { notify_topic: None, alarm_topic: None, ..Settings::read(variables)? };
+        let (source, address) = (KubeconfigSource::Trial(token), settings.api.clone());
+        let loader = Loader { source, address, context: None, ..self.loader.clone() };
+        Ok(Self { settings, loader, shared_api: None, ..self.clone() })
+    }
+
     pub fn cluster(&self) -> Kubernetes {
         let home = self.loader.aws.as_ref().ok().map(|aws| aws.config.region.clone());
         let reader = NodeReader {
             selector: self.settings.selector.clone(),
             adopt: self.settings.adopt,
             home,
-            listed_servers: Vec::new(),
+            listed_servers: self.settings.api.fixed_servers(),
         };
         Kubernetes {
             api: self.shared_api.clone().unwrap_or_else(|| Rc::new(Api::new(self.loader.clone()))),

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use crate::cli::args::{self, Cli, Command, Output};
 use crate::cli::command::{Exit, WORKING_TIME, deadline, default_to_own_kubeconfig, node_name, print_ending};
-use crate::cli::{adopt, aws_profile, checkup, cleanup, etcd_prune, explain, plan, prune, release, sweep, terminal};
+use crate::cli::{
+    adopt, aws_profile, checkup, cleanup, etcd_prune, explain, help, plan, prune, release, sweep, terminal,
+};
 use crate::clients::Clients;
 use crate::decide::Stopped;
 use crate::deployment::{check, deployed, drill, kubeconfig, setup, target};
@@ -18,7 +20,7 @@ use crate::settings::{self, Environment, KubeconfigSource, Settings};
 use crate::text::{printable, read_capped};
 
 pub async fn run(mut env: Environment) -> Result<Exit, Failure> {
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
+    let cli = help::parse().unwrap_or_else(|error| {
         if error.use_stderr() && args::asks_for_json() {
             let message = printable(error.to_string().lines().next().unwrap_or_default());
             print_ending(&Err(Failure { kind: Kind::InvalidArgument, message }));
@@ -41,6 +43,8 @@ async fn dispatch(cli: &Cli, env: Environment) -> Result<Exit, Failure> {
     let asks_for_a_dry_run = || Settings::read(&env).map(|settings| settings.dry_run);
     match &cli.command {
         Command::Setup(options) => setup::run(cli, options, env).await,
+        Command::Pause { asking } => setup::pause::run(cli, env, true, *asking).await,
+        Command::Resume { asking } => setup::pause::run(cli, env, false, *asking).await,
         Command::Plan { all, format } => plan::run(&clients.await?, *all, format.output).await,
         Command::Explain { node, format } => explain::run(node_name(node)?, &clients.await?, format.output).await,
         Command::Sweep { asking, format } => sweep::run(&clients.await?, *asking, format.output).await,
@@ -77,19 +81,22 @@ async fn connect(cli: &Cli, mut env: Environment) -> Result<Clients, Failure> {
     let cluster_only = !stored && matches!(cli.command, Command::Kubeconfig(_) | Command::Cleanup { .. });
     let function = connection.function();
     let region_in_arn = function.map(deployed::region_of).transpose()?.flatten();
-    if !cluster_only || function.is_some() {
-        aws_profile::resolve(&mut env, connection.profile.as_deref())?;
-    }
+    let needs_aws = !cluster_only || function.is_some();
+    let renewal = if needs_aws { aws_profile::resolve(&mut env, connection.profile.as_deref())? } else { None };
+    let mut deployed = None;
     if let Some(function) = function {
         region_in_arn.iter().for_each(|region| env.set("AWS_REGION", region.as_str()));
-        deployed::take_settings(&mut env, function, connection.function_kubeconfig).await?;
+        deployed = Some(deployed::take_settings(&mut env, function, connection.function_kubeconfig).await?);
         cli.overlay(&mut env);
     }
     if matches!(cli.command, Command::Adopt(_) | Command::Prune { .. }) {
         env.set(settings::ADOPT, "true");
     }
-    let clients = Clients::new(&env, connection.context.clone(), Venue::Workstation)?;
-    target::announce(&clients, function.filter(|_| !connection.function_kubeconfig)).await?;
+    let mut clients = Clients::new(&env, connection.context.clone(), Venue::Workstation)?;
+    if let Ok(aws) = &clients.loader.aws {
+        aws.keep_renewing(renewal);
+    }
+    clients.halt = target::announce(&clients, deployed.as_ref()).await?;
     Ok(clients)
 }
 
@@ -113,7 +120,7 @@ fn read_event(file: &Path) -> Result<Vec<u8>, Failure> {
 async fn invoke(payload: &[u8], clients: Result<Clients, Failure>) -> Result<Exit, Failure> {
     let deadline = clients.as_ref().map_or(Deadline::after(WORKING_TIME), |clients| deadline(&clients.settings));
     match Handler::new(clients, Venue::Workstation).handle(payload, None, deadline).await? {
-        Reply::Checkup(checkup) => checkup::show(&checkup, Output::Json),
+        Reply::Checkup(checkup) => checkup::show(&checkup, Output::Json, true),
         Reply::ClusterSample(identity) => terminal::print_json(&identity).map(|()| Exit::Success),
         Reply::Report(report) => terminal::print_json(&report).map(|()| plan::exit_for(&report)),
     }

@@ -7,12 +7,17 @@ metadata:
 spec:
   failurePolicy: Fail
   paramKind: {apiVersion: v1, kind: Node}
+  # The defaults are spelled out, or a server-side apply after a plain one would conflict.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [DELETE]
         resources: [pods]
+        scope: "*"
   matchConditions:
     - name: only-the-reaper
       expression: >-

@@ -6,12 +6,17 @@ metadata:
   name: ec2-node-reaper-local-volumes
 spec:
   failurePolicy: Fail
+  # The defaults are spelled out, or a server-side apply after a plain one would conflict.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [DELETE]
         resources: [persistentvolumeclaims]
+        scope: "*"
   matchConditions:
     - name: only-the-reaper
       expression: >-

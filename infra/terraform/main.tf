@@ -29,6 +29,10 @@ locals {
   queued  = var.event_delivery == "queue"
   in_vpc  = length(var.subnet_ids) > 0
   keyless = var.kubeconfig_secret == "" && var.kubeconfig_parameter == ""
+
+  # An older CLI refuses a function that has a REAPER variable which it does not know.
+  stranded_after = var.stranded_after == "5m" ? {} : { REAPER_STRANDED_AFTER = var.stranded_after }
+  find_servers   = var.find_servers == "" ? {} : { REAPER_FIND_SERVERS = var.find_servers }
 }
 
 resource "aws_lambda_function" "this" {
@@ -65,8 +69,7 @@ resource "aws_lambda_function" "this" {
   }
 
   environment {
-    # An older CLI refuses a function that has a REAPER variable which it does not know.
-    variables = merge(var.stranded_after == "5m" ? {} : { REAPER_STRANDED_AFTER = var.stranded_after }, {
+    variables = merge(local.stranded_after, local.find_servers, {
       REAPER_KUBECONFIG_SECRET    = var.kubeconfig_secret
       REAPER_KUBECONFIG_PARAMETER = var.kubeconfig_parameter
       REAPER_API_SERVER           = join(",", var.api_server)
@@ -108,6 +111,11 @@ resource "aws_lambda_function" "this" {
     precondition {
       condition     = local.keyless ? var.api_audience != "" : var.kubeconfig_secret == "" || var.kubeconfig_parameter == ""
       error_message = "Set exactly one of kubeconfig_secret and kubeconfig_parameter, or else api_audience."
+    }
+
+    precondition {
+      condition     = var.find_servers == "" || length(var.vpc) > 0
+      error_message = "find_servers needs vpc."
     }
 
     precondition {

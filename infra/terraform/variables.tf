@@ -89,6 +89,17 @@ variable "api_server" {
   }
 }
 
+variable "find_servers" {
+  description = "Once no listed server answers, ask EC2 for the instances in vpc with tag:KEY=VALUE or group:sg-ID."
+  type        = string
+  default     = ""
+
+  validation {
+    condition     = can(regex("^(tag:[^=]{1,128}=.{0,256}|group:sg-[0-9a-f]{8,17})?$", var.find_servers))
+    error_message = "Give tag:KEY=VALUE or group:sg-ID."
+  }
+}
+
 variable "api_ca" {
   description = "The cluster's certificate authority, as PEM or its base64. Needed with api_audience."
   type        = string

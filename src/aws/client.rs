@@ -1,5 +1,6 @@
 //! Signed calls to AWS, with timeouts, retries and a cap on the reply's size.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use http::Method;
@@ -8,7 +9,7 @@ use serde::Deserialize;
 
 use super::service::Service;
 use super::sigv4::{self, Signer, Unsigned};
-use super::{AwsConfig, ec2_xml};
+use super::{AwsConfig, Credentials, ec2_xml};
 use crate::failure::{Failure, Kind, root_cause};
 use crate::model::Region;
 use crate::net::{BodyError, Deadline, read_body, tls_error, with_retries};
@@ -17,6 +18,8 @@ use crate::text::{decode, excerpt, read_capped};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// The AWS CLI hands out the same credentials until 5 minutes are left.
+const RENEW_SECONDS: i64 = 120;
 /// 200 instances take 1 to 2 MiB.
 const REPLY_LIMIT: usize = 3 << 20;
 /// However many regions and zones are asked at once.
@@ -28,6 +31,14 @@ pub struct Aws {
     /// For an endpoint on loopback, to which no proxy applies.
     direct: Option<reqwest::Client>,
     reading: tokio::sync::Semaphore,
+    renewal: RefCell<Option<Renewal>>,
+}
+
+/// Temporary credentials, and the way to their successors.
+pub struct Renewal {
+    pub credentials: Credentials,
+    pub expires: Timestamp,
+    pub renew: Box<dyn Fn() -> Option<Renewal>>,
 }
 
 pub struct Operation<'a> {
@@ -142,7 +153,25 @@ impl Aws {
             None => Ok(reqwest::Client::builder()),
         };
         let direct = config.has_a_loopback_endpoint().then(|| client(builder()?.no_proxy())).transpose()?;
-        Ok(Self { http: client(builder()?)?, direct, config, reading: tokio::sync::Semaphore::new(REPLIES_AT_ONCE) })
+        let (reading, renewal) = (tokio::sync::Semaphore::new(REPLIES_AT_ONCE), RefCell::default());
+        Ok(Self { http: client(builder()?)?, direct, config, reading, renewal })
+    }
+
+    /// A drill or a deploy can outlast the credentials that it began with.
+    pub fn keep_renewing(&self, renewal: Option<Renewal>) {
+        self.renewal.replace(renewal);
+    }
+
+    fn renew_if_due(&self) {
+        let mut renewal = self.renewal.borrow_mut();
+        let due = renewal.as_ref().filter(|it| it.expires.duration_since(Timestamp::now()).as_secs() < RENEW_SECONDS);
+        if let Some(newer) = due.and_then(|it| (it.renew)()) {
+            *renewal = Some(newer);
+        }
+    }
+
+    fn credentials(&self) -> Credentials {
+        self.renewal.borrow().as_ref().map_or(&self.config.credentials, |it| &it.credentials).clone()
     }
 
     pub async fn call<T>(
@@ -166,6 +195,7 @@ impl Aws {
         parse: impl Fn(&[u8]) -> Result<T, AwsError>,
         deadline: Deadline,
     ) -> Result<T, AwsError> {
+        self.renew_if_due();
         // A third of the time left, so that a hang leaves room for a retry or a fall-back.
         let timeout = call.patience.min(deadline.remaining() / 3);
         parse(&tokio::time::timeout(timeout, self.send(call)).await.map_err(|_| AwsError::Timeout)??)
@@ -177,7 +207,7 @@ impl Aws {
             url.path_segments_mut().expect("an endpoint is an HTTP URL").pop_if_empty().extend(call.path);
         }
         let signer = Signer {
-            credentials: &self.config.credentials,
+            credentials: &self.credentials(),
             region: call.region.as_str(),
             service: call.service.name(),
             time: Timestamp::now(),

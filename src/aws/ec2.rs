@@ -210,9 +210,10 @@ fn failure(region: &Region, error: &AwsError) -> Failure {
             Kind::Ec2Denied,
             error.denial_fix("Check that the credentials are valid there and allow ec2:DescribeInstances"),
         ),
-        AwsError::Timeout | AwsError::Transport(_) => {
-            (Kind::Ec2Unreachable, "In a VPC, the function needs a NAT gateway or an EC2 interface endpoint")
-        }
+        AwsError::Timeout | AwsError::Transport(_) => (
+            Kind::Ec2Unreachable,
+            "In a VPC, the function needs a NAT gateway or an EC2 interface endpoint, and an endpoint's security group must admit it on port 443",
+        ),
         AwsError::Refused { status: 500.., .. } => {
             (Kind::Ec2Unavailable, "The next sweep tries again; if this lasts, check AWS Health for the region")
         }

@@ -100,6 +100,11 @@ fn parse_page(body: &[u8]) -> Result<ec2_xml::Page, AwsError> {
     ec2_xml::page(body).filter(well_formed).ok_or(AwsError::BadReply("not a complete DescribeInstances response"))
 }
 
+/// EC2 reads `*` and `?` in a filter's value as wildcards.
+pub fn literal(value: &str) -> String {
+    value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?")
+}
+
 /// A filter with no values is left out.
 pub fn filters(filters: &[(&str, &[String])], page_size: usize) -> Parameters {
     let mut parameters = vec![("MaxResults".into(), page_size.to_string())];

@@ -2,7 +2,7 @@
 
 use super::Aws;
 use super::client::AwsError;
-use super::ec2_describe::{Describe, Entry, filters};
+use super::ec2_describe::{Describe, Entry, filters, literal};
 use super::ec2_xml::Listed;
 use crate::model::{Details, Region, is_a_skip, keys};
 use crate::net::Deadline;
@@ -21,8 +21,7 @@ pub async fn tagged(
     let Search { tag, vpcs, among } = search;
     let by_value = format!("tag:{}", tag.key);
     let (name, value) = tag.value.as_ref().map_or(("tag-key", &tag.key), |value| (&by_value, value));
-    // EC2 reads these as wildcards.
-    let value = [value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?")];
+    let value = [literal(value)];
     let (running, ids) = (["running".into()], Vec::from_iter(among.iter().map(ToString::to_string)));
     let wanted = [(name, &value[..]), ("instance-state-name", &running), ("vpc-id", vpcs), ("instance-id", &ids)];
     let keep = |listed: &Listed| {

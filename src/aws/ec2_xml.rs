@@ -30,6 +30,9 @@ pub struct Listed {
     pub instance_type: Option<String>,
     pub placement: Option<Zone>,
     pub private_ip_address: Option<String>,
+    /// Its public one.
+    pub ip_address: Option<String>,
+    group_set: Option<Set<Group>>,
     pub vpc_id: Option<String>,
     pub subnet_id: Option<String>,
     pub client_token: Option<String>,
@@ -37,6 +40,12 @@ pub struct Listed {
     launch_time: Option<String>,
     tag_set: Option<Set<Tag>>,
     network_interface_set: Option<Set<Interface>>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Group {
+    group_id: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -82,6 +91,10 @@ struct Text {
 impl Listed {
     pub fn tags(&self) -> impl Iterator<Item = (&str, &str)> {
         self.tag_set.iter().flat_map(|set| &set.item).map(|tag| (tag.key.text.as_str(), tag.value.text.as_str()))
+    }
+
+    pub fn security_groups(&self) -> impl Iterator<Item = &String> {
+        self.group_set.iter().flat_map(|set| &set.item).flat_map(|group| &group.group_id)
     }
 
     /// From a `reason` such as `User initiated (2023-09-05 20:38:44 GMT)`.

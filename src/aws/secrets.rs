@@ -45,31 +45,6 @@ pub async fn read_parameter(aws: &Aws, name: &str, deadline: Deadline) -> Result
     read(aws, &SSM, name, json!({"Name": name, "WithDecryption": true}), deadline).await
 }
 
-/// With a tag it creates the secret, and so cannot overwrite one. The value passes through no other program.
-pub async fn write_secret(
-    aws: &Aws,
-    name: &str,
-    value: &str,
-    tag: Option<(&str, &str)>,
-    deadline: Deadline,
-) -> Result<(), Failure> {
-    // With this, a repeat is the same version.
-    let mut request = json!({"SecretString": value, "ClientRequestToken": format!("{:032x}", fastrand::u128(..))});
-    match tag {
-        Some((key, value)) => (request["Name"], request["Tags"]) = (json!(name), json!([{"Key": key, "Value": value}])),
-        None => request["SecretId"] = json!(name),
-    }
-    let action = if tag.is_some() { "CreateSecret" } else { "PutSecretValue" };
-    let target = format!("secretsmanager.{action}");
-    let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
-    let call = Operation::post(Service::SecretsManager, &aws.config.region, &headers, request.to_string());
-    aws.call(&call, |_| Ok(()), deadline).await.map_err(|error| {
-        let rights = format!("Use credentials that allow secretsmanager:{action} and secretsmanager:TagResource on it");
-        let fix = if error.is_denial() { error.denial_fix(&rights) } else { "Run setup again" };
-        Failure::new(Kind::SetupFailed, format!("Secrets Manager, asked to store {name}, {error}"), fix)
-    })
-}
-
 async fn read(aws: &Aws, store: &Store, name: &str, request: Value, deadline: Deadline) -> Result<Vec<u8>, Failure> {
     let in_arn = Region::of_arn(name);
     let region = in_arn.as_ref().unwrap_or(&aws.config.region);
@@ -94,7 +69,7 @@ async fn read(aws: &Aws, store: &Store, name: &str, request: Value, deadline: De
                 error.denial_fix(&fix).to_owned()
             }
             AwsError::Timeout | AwsError::Transport(_) => {
-                format!("In a VPC, the function needs a NAT gateway or an interface endpoint for {}", store.title)
+                format!("In a VPC, the function needs a NAT gateway or an interface endpoint for {}, and an endpoint's security group must admit it on port 443", store.title)
             }
             _ => "The next run tries again; if this lasts, check that it is not marked for deletion, and any proxy"
                 .into(),

@@ -1,8 +1,11 @@
 //! Publishing to an SNS topic.
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
 use super::client::{AwsError, Operation};
 use super::service::Service;
-use super::{Aws, sigv4};
+use super::{Aws, ec2_xml, sigv4};
 use crate::failure::{Failure, Kind};
 use crate::model::Topic;
 use crate::net::Deadline;
@@ -46,12 +49,17 @@ pub async fn probe_topic(aws: &Aws, topic: &Topic, deadline: Deadline) -> Result
     }
 }
 
+#[derive(Deserialize)]
+struct Published {
+    #[serde(rename = "PublishResult")]
+    _result: IgnoredAny,
+}
+
 async fn send(aws: &Aws, topic: &Topic, message: &[(&str, &str)], deadline: Deadline) -> Result<(), AwsError> {
     let envelope = [("Action", "Publish"), ("Version", "2010-03-31"), ("TopicArn", topic.arn.as_str())];
     let body = sigv4::encode_sorted(envelope.into_iter().chain(message.iter().copied()));
     let published = |body: &[u8]| {
-        let has_id = String::from_utf8_lossy(body).contains("<MessageId>");
-        has_id.then_some(()).ok_or(AwsError::BadReply("not a Publish response"))
+        ec2_xml::document::<Published>(body).map(drop).ok_or(AwsError::BadReply("not a Publish response"))
     };
     aws.call(&Operation::form(Service::Sns, &topic.region, body), published, deadline).await
 }
@@ -62,7 +70,7 @@ fn failure(topic: &Topic, error: &AwsError) -> Failure {
         _ if error.code().starts_with("KMS") => "Let the credentials use the topic's KMS key",
         _ if error.is_denial() => error.denial_fix("Check that the credentials allow sns:Publish on it"),
         AwsError::Timeout | AwsError::Transport(_) => {
-            "In a VPC, the function needs a NAT gateway or an SNS interface endpoint"
+            "In a VPC, the function needs a NAT gateway or an SNS interface endpoint, and an endpoint's security group must admit it on port 443"
         }
         _ => "If this lasts, check AWS Health and any proxy",
     };

@@ -70,7 +70,7 @@ pub async fn web_identity_token(
                 "Let the role call sts:GetWebIdentityToken for this audience, as the template does when ApiAudience is set",
             ),
             AwsError::Timeout | AwsError::Transport(_) => {
-                "In a VPC, the function needs a NAT gateway or an STS interface endpoint"
+                "In a VPC, the function needs a NAT gateway or an STS interface endpoint, and an endpoint's security group must admit it on port 443"
             }
             _ => "The next run tries again; if this lasts, check AWS Health and any proxy",
         };

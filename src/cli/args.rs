@@ -50,6 +50,18 @@ pub enum Command {
         after_help = "Examples:\n  ec2-node-reaper drill --function ec2-node-reaper\n  ec2-node-reaper drill --function reaper-prod --page --yes --output json"
     )]
     Drill(DrillOptions),
+    /// Stop a stack's sweeps and events, and silence its alarms
+    #[command(after_help = "Example:\n  ec2-node-reaper pause --function ec2-node-reaper")]
+    Pause {
+        #[command(flatten)]
+        asking: Asking,
+    },
+    /// Undo pause
+    #[command(after_help = "Example:\n  ec2-node-reaper resume --function ec2-node-reaper")]
+    Resume {
+        #[command(flatten)]
+        asking: Asking,
+    },
     /// Show what a sweep would do, and write nothing
     #[command(
         after_help = "Examples:\n  ec2-node-reaper plan --context prod --region eu-west-1\n  ec2-node-reaper plan --output json"
@@ -147,9 +159,9 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct SetupOptions {
-    /// Names the stack, the function and its secret
-    #[arg(long, default_value = "ec2-node-reaper")]
-    pub name: String,
+    /// Names the stack, the function and its secret [default: this cluster's stack, or ec2-node-reaper]
+    #[arg(long)]
+    pub name: Option<String>,
     /// Send the alarms to this address, through a new topic
     #[arg(long, value_name = "ADDRESS", conflicts_with = "alarm_topic")]
     pub alarm_email: Option<String>,
@@ -168,6 +180,12 @@ pub struct SetupOptions {
     /// The group of the servers or their load balancer, which gets a rule for the function; empty adds none
     #[arg(long, value_name = "ID")]
     pub api_security_group: Option<String>,
+    /// The IAM policy that bounds the function's role
+    #[arg(long, value_name = "ARN")]
+    pub permissions_boundary: Option<String>,
+    /// A tag for the stack, and for a secret or bucket that is made; give it once for each
+    #[arg(long = "tag", value_name = "KEY=VALUE")]
+    pub tags: Vec<String>,
     /// Any other parameter of the template
     #[arg(long = "parameter", value_name = "NAME=VALUE")]
     pub parameters: Vec<String>,
@@ -203,9 +221,9 @@ pub struct DrillOptions {
     /// An image that runs user data [default: the latest Amazon Linux 2023]
     #[arg(long, value_name = "ID")]
     pub image_id: Option<String>,
-    /// The instance's type
-    #[arg(long, value_name = "TYPE", default_value = "t3.nano")]
-    pub instance_type: String,
+    /// The instance's type [default: t3.nano, or t3.micro on a free plan]
+    #[arg(long, value_name = "TYPE")]
+    pub instance_type: Option<String>,
     #[command(flatten)]
     pub asking: Asking,
     #[command(flatten)]
@@ -301,6 +319,9 @@ pub struct Connection {
     /// The name to expect in the API server's certificate
     #[arg(long, global = true, value_name = "NAME")]
     api_tls_name: Option<String>,
+    /// Once no listed server answers, ask EC2 for those with tag:KEY=VALUE or group:sg-ID
+    #[arg(long, global = true, value_name = "FILTER")]
+    find_servers: Option<String>,
     /// Sign in with your AWS role's token for this audience, in place of a kubeconfig
     #[arg(long, global = true, value_name = "AUDIENCE")]
     api_audience: Option<String>,
@@ -319,7 +340,7 @@ pub struct Connection {
     /// The AWS profile; profiles and SSO need the AWS CLI v2
     #[arg(long, global = true, value_name = "NAME")]
     pub profile: Option<String>,
-    /// Log each change to stderr; twice, each call too
+    /// Log each change to stderr, and list the checks that pass; twice, log each call too
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
 }
@@ -405,7 +426,12 @@ impl Cli {
             ("--profile", profile),
         ];
         let own = own.into_iter().filter_map(|(flag, value)| Some((flag.to_owned(), value.clone()?)));
-        let lasting = self.own_variables().filter(|(name, _)| ![settings::DRY_RUN, settings::MAX_WAIT].contains(name));
+        // To `setup` the settings describe the function, and later commands read them from that.
+        let is_lasting = |name: &&str| match self.command {
+            Command::Setup(_) => [settings::KUBECONFIG, "AWS_REGION"].contains(name),
+            _ => ![settings::DRY_RUN, settings::MAX_WAIT].contains(name),
+        };
+        let lasting = self.own_variables().filter(|(name, _)| is_lasting(name));
         // PEM has line breaks, which a command of one line cannot hold.
         let on_one_line = |name, value| settings::api::authority(value).filter(|_| name == settings::API_CA);
         let flags = lasting.map(|(name, value)| (flag_for(name), on_one_line(name, value).unwrap_or(value.into())));
@@ -429,6 +455,7 @@ impl Cli {
             (settings::API_CA, &connection.api_ca),
             (settings::API_TLS_NAME, &connection.api_tls_name),
             (settings::API_AUDIENCE, &connection.api_audience),
+            (settings::FIND_SERVERS, &connection.find_servers),
             ("AWS_REGION", &connection.region),
             (settings::GRACE, &flags.grace),
             (settings::STRANDED_AFTER, &flags.stranded_after),

@@ -3,9 +3,10 @@
 use std::io::ErrorKind;
 use std::process::{Command, Output, Stdio};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::aws::{AwsConfig, Credentials};
+use crate::aws::{AwsConfig, Credentials, Renewal};
 use crate::failure::{Failure, Kind};
 use crate::settings::Environment;
 use crate::text::excerpt;
@@ -16,15 +17,33 @@ struct Exported {
     access_key_id: String,
     secret_access_key: String,
     session_token: Option<String>,
+    expiration: Option<Timestamp>,
+}
+
+impl Exported {
+    fn renewal(self, profile: Option<String>) -> Option<Renewal> {
+        let Self { access_key_id: key_id, secret_access_key, session_token, expiration } = self;
+        Some(Renewal {
+            credentials: Credentials {
+                key_id,
+                secret: secret_access_key.into(),
+                session_token: session_token.map(Into::into),
+            },
+            expires: expiration?,
+            renew: Box::new(move || export_credentials(profile.as_deref()).ok()?.renewal(profile.clone())),
+        })
+    }
 }
 
 /// As in the AWS CLI: `--profile`, then keys in the environment, then AWS_PROFILE or the default.
-pub fn resolve(env: &mut Environment, profile: Option<&str>) -> Result<(), Failure> {
+pub fn resolve(env: &mut Environment, profile: Option<&str>) -> Result<Option<Renewal>, Failure> {
+    let mut renewal = None;
     if profile.is_some() || Credentials::read(env)?.is_none() {
         let exported = export_credentials(profile)?;
         env.set("AWS_ACCESS_KEY_ID", &exported.access_key_id);
         env.set("AWS_SECRET_ACCESS_KEY", &exported.secret_access_key);
-        env.set("AWS_SESSION_TOKEN", &exported.session_token.unwrap_or_default());
+        env.set("AWS_SESSION_TOKEN", exported.session_token.as_deref().unwrap_or_default());
+        renewal = exported.renewal(profile.map(Into::into));
         if env.get("AWS_CA_BUNDLE").is_none()
             && let Ok(output) = configure(&["get", "ca_bundle"], profile)
             && output.status.success()
@@ -37,7 +56,7 @@ pub fn resolve(env: &mut Environment, profile: Option<&str>) -> Result<(), Failu
     {
         env.set("AWS_REGION", &String::from_utf8_lossy(&output.stdout));
     }
-    Ok(())
+    Ok(renewal)
 }
 
 fn export_credentials(profile: Option<&str>) -> Result<Exported, Failure> {
@@ -83,6 +102,8 @@ pub fn aws_cli(arguments: &[&str], profile: Option<&str>) -> Command {
         // A profile can turn these on, and each then waits for a terminal.
         .env("AWS_CLI_AUTO_PROMPT", "off")
         .env("AWS_PAGER", "")
+        // Another format loses the error's code from where we look for it.
+        .env("AWS_CLI_ERROR_FORMAT", "legacy")
         .stdin(Stdio::null());
     command
 }

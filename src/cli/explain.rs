@@ -11,7 +11,7 @@ use super::terminal::{self, Table};
 use crate::clients::{Clients, LiveReaper};
 use crate::decide::Reason;
 use crate::failure::{Failure, Kind};
-use crate::model::{Change, Evidence, Identity, InstanceId, Lease};
+use crate::model::{Change, Evidence, Halt, Identity, InstanceId, Lease};
 use crate::reaper::{Cluster, Request, Scope};
 use crate::report::{Case, NodeReport, Outcome, Report, WayOut, outlook, way_out};
 use crate::shell;
@@ -52,7 +52,7 @@ pub async fn run(wanted: &str, clients: &Clients, output: Output) -> Result<Exit
         events.extend(history.told());
         if let Some(entry) = report.nodes.iter_mut().find(|entry| entry.uid == case.node.uid) {
             entry.way_out = next_step(case, now);
-            texts.push(judgement(case, lease, entry, now) + &history.render(Some(&case.node.uid), now));
+            texts.push(judgement(case, lease, entry, clients.halt, now) + &history.render(Some(&case.node.uid), now));
         }
     }
     if cases.is_empty() && report.errors.is_empty() {
@@ -159,7 +159,7 @@ pub fn facts(case: &Case, lease: Option<Lease>, now: Timestamp) -> Table {
     table
 }
 
-fn judgement(case: &Case, lease: Option<Lease>, entry: &NodeReport, now: Timestamp) -> String {
+fn judgement(case: &Case, lease: Option<Lease>, entry: &NodeReport, halt: Option<Halt>, now: Timestamp) -> String {
     let (node, mut table) = (&case.node, facts(case, lease, now));
     let next = entry.way_out.as_ref().map(ToString::to_string);
     let planned = case.planned.as_ref().map(|change| format!(", and a sweep would {} it now", change.name()));
@@ -169,6 +169,8 @@ fn judgement(case: &Case, lease: Option<Lease>, entry: &NodeReport, now: Timesta
         }
         _ => outlook(&case.reason, node, now),
     };
+    let outlook =
+        halt.map_or_else(|| outlook.clone(), |halt| format!("Not while the function is {halt}. After that: {outlook}"));
     for (label, value) in [
         ("Verdict:", format!("{} ({}){}", case.reason.disposition(), case.reason.code(), planned.unwrap_or_default())),
         ("Rule:", next.iter().fold(entry.detail.clone(), |rule, next| rule.replace(&format!(" {next}"), ""))),

@@ -33,6 +33,7 @@ pub struct NodeEvent {
     pub reason: String,
     pub trigger: Option<String>,
     pub function: Option<String>,
+    pub region: Option<String>,
 }
 
 impl History {
@@ -78,8 +79,9 @@ impl History {
     pub fn about(self, uid: &str) -> Vec<NodeEvent> {
         let event = |event: Event| {
             let mut annotations = event.metadata.annotations.unwrap_or_default();
-            let [trigger, function] = [keys::TRIGGER, keys::FUNCTION].map(|key| annotations.remove(key));
-            NodeEvent { reason: event.reason.unwrap_or_default(), trigger, function }
+            let [trigger, function, region] =
+                [keys::TRIGGER, keys::FUNCTION, keys::FUNCTION_REGION].map(|key| annotations.remove(key));
+            NodeEvent { reason: event.reason.unwrap_or_default(), trigger, function, region }
         };
         self.0.into_iter().filter(|event| event.involved_object.uid.as_deref() == Some(uid)).map(event).collect()
     }

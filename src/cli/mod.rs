@@ -9,6 +9,7 @@ pub mod cleanup;
 pub mod command;
 pub mod etcd_prune;
 pub mod explain;
+pub mod help;
 pub mod history;
 mod orders;
 pub mod plan;

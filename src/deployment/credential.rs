@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use kube::core::ObjectMeta;
-use kube::core::params::PostParams;
+use kube::core::params::{ListParams, PostParams};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use url::Url;
@@ -13,7 +13,7 @@ use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, COMPONENT, Call, Connection, Recourse, collection, probe, to_json};
 use crate::net::Deadline;
 
-const NAMESPACE: &str = "kube-system";
+pub const NAMESPACE: &str = "kube-system";
 const OWNER_LABEL: &str = "ec2-node-reaper/token-of";
 
 /// An empty Secret. A token that is bound to one ends when that is deleted, and no other token does.
@@ -36,6 +36,18 @@ impl Anchor {
             format!("--field-selector=metadata.name!={}", self.name),
         ];
         ["delete", "secret", "--namespace", NAMESPACE].map(String::from).into_iter().chain(selectors).collect()
+    }
+
+    /// The arguments with which kubectl ends this token alone.
+    pub fn revoke(&self) -> Vec<String> {
+        ["delete", "secret", "--namespace", NAMESPACE, "--ignore-not-found", &self.name].map(String::from).into()
+    }
+
+    /// Whether this cluster has issued a token to the same owner.
+    pub async fn has_a_predecessor(&self, api: &Api, deadline: Deadline) -> bool {
+        let selector = ListParams::default().labels(&format!("{OWNER_LABEL}={}", self.owner)).limit(1);
+        let call = Call::new("list our Secrets", collection::<Secret>(Some(NAMESPACE)).list(&selector));
+        api.call::<serde_json::Value>(&call, deadline).await.is_ok_and(|list| list["items"][0].is_object())
     }
 
     async fn create(&self, api: &Api, deadline: Deadline) -> Result<BoundObjectReference, Failure> {

@@ -30,9 +30,10 @@ pub fn variables_of(function: &Deployed) -> Environment {
 }
 
 /// `env` holds the AWS credentials and region. The kubeconfig stays the operator's own, unless they ask.
-pub async fn take_settings(env: &mut Environment, function: &str, with_kubeconfig: bool) -> Result<(), Failure> {
+pub async fn take_settings(env: &mut Environment, function: &str, with_kubeconfig: bool) -> Result<Deployed, Failure> {
     let aws = Aws::new(AwsConfig::read(env)?)?;
-    let deployed = variables_of(&read(&aws, function).await?);
+    let found = read(&aws, function).await?;
+    let deployed = variables_of(&found);
     let is_keyless = deployed.get(settings::API_AUDIENCE).is_some();
     if is_keyless && with_kubeconfig {
         let cause = format!("The function {function} signs in with its own role, and has no kubeconfig");
@@ -61,5 +62,5 @@ pub async fn take_settings(env: &mut Environment, function: &str, with_kubeconfi
         "Using the settings of the function {function} in {}, and {whose} kubeconfig.",
         aws.config.region
     ));
-    Ok(())
+    Ok(found)
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::trigger::Trigger;
+use super::trigger::{Trial, Trigger};
 use crate::clients::{Clients, LiveReaper};
 use crate::decide::Stopped;
 use crate::failure::Failure;
-use crate::kubernetes::{Validity, Venue};
+use crate::kubernetes::{Validity, Venue, kill_switch_refusal};
 use crate::net::Deadline;
 use crate::reaper::{AlarmHook, Cluster, Request, Scope};
 use crate::report::Report;
@@ -43,6 +43,8 @@ pub struct ClusterSample {
     pub cluster: String,
     /// The uids of a few Nodes, by their names.
     pub nodes: BTreeMap<String, String>,
+    #[serde(default)]
+    pub kill_switch: bool,
 }
 
 impl Handler {
@@ -66,6 +68,11 @@ impl Handler {
                 let keyless = self.clients.as_ref().map(|clients| clients.by_role(audience)).map_err(Clone::clone);
                 return Ok(Reply::Checkup(self_check::examine(keyless.as_ref(), deadline).await));
             }
+            Trigger::Trial(Trial { token, variables }) => {
+                let clients = self.clients.as_ref().map_err(Clone::clone);
+                let on_trial = clients.and_then(|it| it.on_trial(token, &variables.into_iter().collect()));
+                return Ok(Reply::Checkup(self_check::examine(on_trial.as_ref(), deadline).await));
+            }
             Trigger::Identify => return self.identify(deadline).await,
             Trigger::Run { scope, note } => (scope, note),
         };
@@ -84,11 +91,16 @@ impl Handler {
         let mut nodes = cluster.list_nodes(deadline).await?;
         // The oldest are the least likely to go in the next moment.
         nodes.sort_by_key(|node| node.created);
+        let kill_switch = match nodes.first() {
+            Some(node) => kill_switch_refusal(&cluster.api, &node.name, deadline).await.is_some(),
+            None => false,
+        };
         let nodes = nodes.into_iter().take(NODES_TO_IDENTIFY).map(|node| (node.name, node.uid)).collect();
         Ok(Reply::ClusterSample(ClusterSample {
             version: env!("CARGO_PKG_VERSION").into(),
             cluster: cluster.api.server().unwrap_or_default(),
             nodes,
+            kill_switch,
         }))
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -14,6 +15,7 @@ use crate::text::{count, decode};
 
 /// A full batch from the queue takes about 0.5 MiB.
 pub const PAYLOAD_LIMIT: usize = 2 << 20;
+const LARGEST_TRIAL: usize = 64 << 10;
 const STATE_CHANGE: &str = "EC2 Instance State-change Notification";
 const ACCEPTED: &str = "Send an EC2 Instance State-change Notification, an SQS batch of them, \
     a Scheduled Event or {} for a sweep, or {\"action\":\"doctor\"}";
@@ -27,7 +29,22 @@ pub enum Trigger {
     Doctor,
     /// The self-check, signed in with the role's token for this audience.
     KeylessTrial(String),
+    /// The self-check, with other settings.
+    Trial(Trial),
     Identify,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trial {
+    pub token: SecretString,
+    pub variables: BTreeMap<String, String>,
+}
+
+impl PartialEq for Trial {
+    fn eq(&self, other: &Self) -> bool {
+        (self.token.expose_secret(), &self.variables) == (other.token.expose_secret(), &other.variables)
+    }
 }
 
 /// A JSON object whose values are not yet parsed. As a tree, 2 MiB of small objects would take 200 MiB.
@@ -91,6 +108,9 @@ fn read(payload: &[u8], states: &[&str]) -> Result<Trigger, String> {
         (_, _, "doctor") if size == 1 => Ok(Trigger::Doctor),
         (_, _, "doctor") if size == 2 && has("audience") => {
             Ok(Trigger::KeylessTrial(audience(&fields.text("audience")).ok_or("has an audience that is not valid")?))
+        }
+        (_, _, "doctor") if size == 2 && has("trial") && payload.len() <= LARGEST_TRIAL => {
+            Ok(Trigger::Trial(fields.get("trial").ok_or("has a trial without a token or variables")?))
         }
         (_, _, "identify") if size == 1 => Ok(Trigger::Identify),
         _ if has("Records") => batch(&fields, states),

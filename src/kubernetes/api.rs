@@ -8,10 +8,10 @@ use http::header;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
-use super::connection::Connection;
+use super::connection::{Connection, Minter};
 use super::errors::{ApiError, Blame, Recourse};
 use super::expiry::Validity;
-use super::failover::{Failover, PATIENCE};
+use super::failover::{Failover, Fitness, PATIENCE};
 use super::throttle::Throttle;
 use super::{Call, Loader, Venue};
 use crate::failure::{Failure, Kind};
@@ -50,6 +50,11 @@ impl Api {
     pub fn begin_run(&self) {
         self.may_reload.set(true);
         self.failover.begin_run();
+        if let Ok(connection) = self.connection.try_lock()
+            && let Some(Minter::Role(token)) = connection.as_ref().and_then(|it| it.minter.as_ref())
+        {
+            token.begin_run();
+        }
         // The stored kubeconfig may have been mended since: a new address, or a credential with the right.
         if (self.unreachable.take() | self.was_forbidden.take())
             && let Ok(mut connection) = self.connection.try_lock()
@@ -111,11 +116,12 @@ impl Api {
             Err(error) => error,
         };
         let is_a_server_fault = match error.failure.kind {
-            Kind::KubernetesUnreachable | Kind::KubernetesTls => true,
+            // One server may not yet have the key that signed our token, or the trust in our role.
+            Kind::KubernetesUnreachable | Kind::KubernetesTls | Kind::KubernetesUnauthorized => true,
             kind => (kind, &error.recourse) == (Kind::KubernetesUnavailable, &Recourse::Transient),
         };
         match error.failure.kind {
-            _ if is_a_server_fault && self.failover.leave(&connection, deadline).await => {
+            _ if is_a_server_fault && self.failover.leave(&connection, Fitness::SheddingLoad, deadline).await => {
                 error.recourse = Recourse::Transient
             }
             Kind::KubernetesUnauthorized | Kind::KubernetesTls if self.reload(&connection, deadline).await? => {
@@ -150,9 +156,16 @@ impl Api {
             if call.send_by.is_some_and(Deadline::has_passed) || was_refused && call.is_sent_once {
                 return Err(if pause.is_zero() { blame.too_late() } else { blame.throttled(Recourse::NotSent) });
             }
-            match self.exchange(connection, call, token, deadline).await? {
+            let answer = self.exchange(connection, call, token, deadline).await?;
+            let refuses_all = !call.is_dispensable && self.throttle.refuses_all(call.is_sent_once, answer.is_err());
+            own_pause = match answer {
                 Ok(reply) => return Ok(reply),
-                Err(retry_after) => own_pause = retry_after,
+                Err(retry_after) => retry_after,
+            };
+            let is_worth_a_move = refuses_all || (own_pause > PATIENCE && !call.is_dispensable);
+            if is_worth_a_move && self.failover.leave(connection, Fitness::Healthy, deadline).await {
+                self.throttle.start_afresh();
+                return Err(blame.throttled(if call.is_sent_once { Recourse::NotSent } else { Recourse::Transient }));
             }
         }
         Err(blame.throttled(Recourse::Permanent))
@@ -209,7 +222,7 @@ impl Api {
         tokio::time::sleep(PATIENCE).await;
         let failover = &self.failover;
         if !(failover.has_left(connection)
-            || failover.is_hasty(connection) && failover.leave(connection, deadline).await)
+            || failover.is_hasty(connection) && failover.leave(connection, Fitness::FailedBefore, deadline).await)
         {
             std::future::pending().await
         }
@@ -234,7 +247,7 @@ impl Api {
         if let Ok(mut slot) = self.connection.try_lock()
             && slot.as_ref().is_some_and(|current| Rc::ptr_eq(current, failed))
         {
-            *slot = Some(Rc::new(failed.at(failed.index)?));
+            *slot = Some(Rc::new(failed.at(failed.at)?));
         }
         Ok(())
     }

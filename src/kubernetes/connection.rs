@@ -1,5 +1,6 @@
 //! One kubeconfig, opened: its client, its credential, and what must stay out of messages.
 
+use std::net::Ipv4Addr;
 use std::panic;
 use std::rc::Rc;
 
@@ -10,12 +11,14 @@ use x509_cert::der::pem::{LineEnding, encode_string};
 
 use super::certificates::client_flaw;
 use super::exec_plugin::EksCluster;
-use super::expiry::{Validity, credential_validity};
+use super::expiry::{Validity, credential_validity, ending_authority};
+use super::found_server;
 use super::role_token::RoleToken;
 use super::usable::invalid;
-use crate::aws::{Aws, eks_token};
-use crate::failure::Failure;
+use crate::aws::{Aws, eks_token, server_candidates};
+use crate::failure::{Failure, Kind};
 use crate::net::Deadline;
+use crate::settings::ServerSearch;
 
 #[derive(Clone)]
 pub struct Connection {
@@ -25,9 +28,24 @@ pub struct Connection {
     pub(super) minter: Option<Minter>,
     /// An exec plugin gives a new credential whenever one is needed.
     pub(super) renews_itself: bool,
-    /// Every address of the cluster, and which of them this is.
+    /// Every listed address of the cluster.
     pub(super) servers: Rc<[kube::Config]>,
-    pub(super) index: usize,
+    pub(super) search: Option<(ServerSearch, Rc<Aws>)>,
+    pub(super) at: Server,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Server {
+    /// With its place in the list.
+    Listed(usize),
+    /// Through EC2.
+    Found(Ipv4Addr),
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self::Listed(0)
+    }
 }
 
 /// Makes a bearer token from our AWS credentials.
@@ -41,7 +59,16 @@ impl Connection {
     pub(super) fn open(context: String, servers: Rc<[kube::Config]>) -> Result<Self, Failure> {
         let config = servers[0].clone();
         let client = Self::client_for(&config)?;
-        Ok(Self { context, config, client, minter: None, renews_itself: false, servers, index: 0 })
+        Ok(Self {
+            context,
+            config,
+            client,
+            minter: None,
+            renews_itself: false,
+            servers,
+            search: None,
+            at: Server::default(),
+        })
     }
 
     fn client_for(config: &kube::Config) -> Result<kube::Client, Failure> {
@@ -69,13 +96,46 @@ impl Connection {
     }
 
     /// The same credential at one of the addresses, with no pooled connections.
-    pub(super) fn at(&self, index: usize) -> Result<Self, Failure> {
-        let index = index % self.servers.len();
-        Ok(Self { index, ..self.with_config(self.servers[index].clone())? })
+    pub(super) fn at(&self, server: Server) -> Result<Self, Failure> {
+        match server {
+            Server::Listed(index) => {
+                Ok(Self { at: server, ..self.with_config(self.servers[index % self.servers.len()].clone())? })
+            }
+            Server::Found(address) => {
+                let unusable =
+                    || invalid("cannot verify the servers that EC2 names", "Give it a certificate authority");
+                let mut config = self.servers[0].clone();
+                let port = config.cluster_url.port_u16().unwrap_or(443);
+                config.cluster_url = format!("https://{address}:{port}").parse().map_err(|_| unusable())?;
+                Ok(Self {
+                    at: server,
+                    client: found_server::client(&config).ok_or_else(unusable)?,
+                    config,
+                    ..self.clone()
+                })
+            }
+        }
     }
 
     pub fn at_each_server(&self) -> impl Iterator<Item = Self> {
-        (0..self.servers.len()).filter_map(|index| self.at(index).ok())
+        (0..self.servers.len()).filter_map(|index| self.at(Server::Listed(index)).ok())
+    }
+
+    /// The machines that EC2 names for REAPER_FIND_SERVERS. Each has yet to show that it is a server.
+    pub async fn at_each_candidate(&self, deadline: Deadline) -> Result<Vec<Self>, Failure> {
+        let Some((search, aws)) = &self.search else { return Ok(Vec::new()) };
+        let addresses = server_candidates(aws, search, deadline).await.map_err(|error| {
+            let cause = format!("EC2, asked for the servers with {}, {error}", search.filter);
+            Failure::new(Kind::Ec2Unavailable, cause, "The next run tries again")
+        })?;
+        addresses.into_iter().map(|address| self.at(Server::Found(address))).collect()
+    }
+
+    /// The same server, which must now be signed by one of these.
+    pub fn trusting(&self, authorities: Vec<Vec<u8>>) -> Result<Self, Failure> {
+        let mut config = self.config.clone();
+        config.root_cert = Some(authorities);
+        self.with_config(config)
     }
 
     /// The same server, which must now show `name` in its certificate.
@@ -101,7 +161,8 @@ impl Connection {
     }
 
     pub fn validity(&self) -> Option<Validity> {
-        credential_validity(&self.config.auth_info).filter(|_| !self.renews_itself)
+        let credential = credential_validity(&self.config.auth_info).filter(|_| !self.renews_itself);
+        credential.into_iter().chain(ending_authority(&self.config, Timestamp::now())).min()
     }
 
     /// Asked for before each request, so that it cannot expire in a frozen process.

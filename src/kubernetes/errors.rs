@@ -28,6 +28,8 @@ pub enum Recourse {
     NotSent,
     /// The reply is over our limit.
     TooLarge,
+    /// An operator has stopped all our writes.
+    KillSwitch,
     Transient,
     Permanent,
 }
@@ -40,7 +42,7 @@ impl From<ApiError> for Written {
             Recourse::Conflict => Self::Outdated,
             Recourse::NotSent => Self::Postponed(failure),
             Recourse::Transient | Recourse::TooLarge => Self::Interrupted(failure),
-            Recourse::Permanent | Recourse::Expired => Self::Refused(failure),
+            Recourse::Permanent | Recourse::Expired | Recourse::KillSwitch => Self::Refused(failure),
         }
     }
 }
@@ -64,9 +66,8 @@ pub struct Blame<'a> {
 }
 
 /// How a refusal names the policy of docs/deploy.md that stops every write.
-pub const KILL_SWITCH: &str = "ValidatingAdmissionPolicy 'ec2-node-reaper-stop'";
-const REACH: &str =
-    "Check the kubeconfig's server address or REAPER_API_SERVER, and the function's subnets and security groups";
+const BY_THE_KILL_SWITCH: &str = "ValidatingAdmissionPolicy 'ec2-node-reaper-stop'";
+const REACH: &str = "Check the kubeconfig's server address or REAPER_API_SERVER, and the function's subnets and security groups. If the servers were replaced, run setup again";
 const PROXY: &str = "Check the kubeconfig's server address, and any proxy or load balancer before the API server";
 
 impl Blame<'_> {
@@ -153,8 +154,8 @@ impl Blame<'_> {
                 Kind::KubernetesUnauthorized,
                 "The credential is expired or revoked: run setup again, or store a new one from `ec2-node-reaper kubeconfig`",
             ),
-            (403, _) if status.message.contains(KILL_SWITCH) => (
-                Recourse::Permanent,
+            (403, _) if status.message.contains(BY_THE_KILL_SWITCH) => (
+                Recourse::KillSwitch,
                 Kind::KubernetesForbidden,
                 &*format!("The kill switch is on. To resume, run `{resume}`"),
             ),

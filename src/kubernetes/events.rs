@@ -49,6 +49,7 @@ pub async fn create(api: &Api, notice: &Notice, author: Author<'_>, deadline: De
     let annotations = [
         (keys::TRIGGER, Some(trigger)),
         (keys::FUNCTION, function),
+        (keys::FUNCTION_REGION, function.and(api.loader.aws.as_ref().ok()).map(|aws| aws.config.region.as_str())),
         (keys::OPERATOR, operator),
         (keys::OUTAGE, outage.as_deref()),
     ];

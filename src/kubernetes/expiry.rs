@@ -1,9 +1,13 @@
 //! When the cluster credential expires, where it says so.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
 use x509_cert::time::Time;
 
 use super::certificates::client_chain;
@@ -14,6 +18,8 @@ const LONGEST_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
 pub struct Validity {
     pub until: Timestamp,
     since: Option<Timestamp>,
+    /// It is the cluster's certificate authority that ends first.
+    pub is_of_the_authority: bool,
 }
 
 impl Validity {
@@ -34,15 +40,29 @@ pub fn token_validity(token: &str) -> Option<Validity> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
     let time = |claim: &str| Timestamp::from_second(claims[claim].as_i64()?).ok();
-    Some(Validity { until: time("exp")?, since: time("iat") })
+    Some(Validity { until: time("exp")?, since: time("iat"), is_of_the_authority: false })
 }
 
 /// k3s writes the issuer's certificate after the client's; the first to end counts.
 fn certificate_validity(user: &AuthInfo) -> Option<Validity> {
+    client_chain(user)?.iter().filter_map(validity_of).min()
+}
+
+fn validity_of(certificate: &Certificate) -> Option<Validity> {
     let time = |time: Time| Timestamp::from_second(time.to_unix_duration().as_secs().try_into().ok()?).ok();
-    let chain = client_chain(user)?;
-    let spans = chain.iter().map(|certificate| certificate.tbs_certificate().validity());
-    spans.filter_map(|span| Some(Validity { until: time(span.not_after)?, since: time(span.not_before) })).min()
+    let span = certificate.tbs_certificate().validity();
+    Some(Validity { until: time(span.not_after)?, since: time(span.not_before), is_of_the_authority: false })
+}
+
+/// One that ends soon, and has no successor of the same name in the bundle.
+pub fn ending_authority(config: &kube::Config, now: Timestamp) -> Option<Validity> {
+    let mut latest = BTreeMap::new();
+    for certificate in config.root_cert.iter().flatten().filter_map(|der| Certificate::from_der(der).ok()) {
+        let known = latest.entry(certificate.tbs_certificate().subject().to_string()).or_insert(None);
+        *known = validity_of(&certificate).max(*known);
+    }
+    let ending = latest.into_values().flatten().filter(|it| now < it.until && it.ends_soon(now)).min()?;
+    Some(Validity { is_of_the_authority: true, ..ending })
 }
 
 #[cfg(test)]
@@ -60,7 +80,7 @@ mod tests {
     fn the_warning_scales_with_the_credentials_life() {
         let (until, hours) = (crate::fixtures::NOW, SignedDuration::from_hours);
         for (life, warning) in [(Some(24), 8), (Some(8760), 720), (None, 720)] {
-            let validity = Validity { until, since: life.map(|life| until - hours(life)) };
+            let validity = Validity { until, since: life.map(|life| until - hours(life)), is_of_the_authority: false };
             assert!(!validity.ends_soon(until - hours(warning)), "{life:?}");
             assert!(validity.ends_soon(until - hours(warning - 1)), "{life:?}");
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use kube::config::Kubeconfig;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::connection::{Connection, Minter};
 use super::document::{SIZE_LIMIT, parse};
@@ -43,6 +44,7 @@ impl Loader {
                 return Err(Failure::new(Kind::InvalidSettings, cause, fix));
             }
             KubeconfigSource::Role(_) => (parse(FOR_THE_ROLE.as_bytes())?, Venue::Lambda),
+            KubeconfigSource::Trial(token) => (with_token(token)?, Venue::Lambda),
         };
         let (mut context, mut minter, mut servers) = (String::new(), None, Vec::new());
         for index in 0..self.address.servers.len().max(1) {
@@ -59,11 +61,16 @@ impl Loader {
         let mut user = servers[0].auth_info.clone();
         let renews_itself = sign_in(&mut user)?;
         servers.iter_mut().for_each(|config| config.auth_info = user.clone());
-        Ok(Connection { minter, renews_itself, ..Connection::open(context, servers.into())? })
+        let search = self.address.search.clone().map(|search| self.aws.clone().map(|aws| (search, aws))).transpose()?;
+        if search.is_some() && (servers[0].root_cert.is_none() || servers[0].accept_invalid_certs) {
+            let cause = format!("{} needs the cluster's certificate authority", settings::FIND_SERVERS);
+            return Err(Failure::new(Kind::InvalidSettings, cause, format!("Set {}", settings::API_CA)));
+        }
+        Ok(Connection { minter, renews_itself, search, ..Connection::open(context, servers.into())? })
     }
 
     fn readdress(&self, mut kubeconfig: Kubeconfig, index: usize) -> Kubeconfig {
-        let ApiAddress { servers, authority, tls_name } = &self.address;
+        let ApiAddress { servers, authority, tls_name, .. } = &self.address;
         for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
             cluster.server = servers.get(index).map(ToString::to_string).or(cluster.server.take());
             cluster.tls_server_name = tls_name.clone().or(cluster.tls_server_name.take());
@@ -80,11 +87,21 @@ impl Loader {
             KubeconfigSource::Secret(name) => format!("secret {name}"),
             KubeconfigSource::Parameter(name) => format!("parameter {name}"),
             KubeconfigSource::Role(audience) => format!("role's token for the audience {audience}"),
+            KubeconfigSource::Trial(_) => "token on trial".into(),
         }
     }
 }
 
 const FOR_THE_ROLE: &str = "{clusters: [{name: c, cluster: {}}], contexts: [{name: aws-role, context: {cluster: c}}]}";
+
+fn with_token(token: &SecretString) -> Result<Kubeconfig, Failure> {
+    let kubeconfig = serde_json::json!({
+        "clusters": [{"name": "c", "cluster": {}}],
+        "contexts": [{"name": "trial", "context": {"cluster": "c", "user": "u"}}],
+        "users": [{"name": "u", "user": {"token": token.expose_secret()}}],
+    });
+    parse(kubeconfig.to_string().as_bytes())
+}
 
 /// Merges as kubectl does: the first file to set something wins, and missing ones are passed over.
 fn read_files(paths: &str) -> Result<Kubeconfig, Failure> {

@@ -13,11 +13,13 @@ const SHRINKAGE: f64 = 0.8;
 pub struct Throttle {
     width: Cell<f64>,
     paused_until: Cell<Option<Deadline>>,
+    /// How many reads in a row were refused, and how many writes.
+    streaks: [Cell<usize>; 2],
 }
 
 impl Default for Throttle {
     fn default() -> Self {
-        Self { width: Cell::new(MOST_AT_ONCE), paused_until: Cell::new(None) }
+        Self { width: Cell::new(MOST_AT_ONCE), paused_until: Cell::new(None), streaks: Default::default() }
     }
 }
 
@@ -37,6 +39,19 @@ impl Throttle {
         if self.width() == 1 {
             self.paused_until.set(self.paused_until.get().max(Some(Deadline::after(retry_after))));
         }
+    }
+
+    /// Counts an answer, and says whether the server now seems to refuse all calls of that kind.
+    pub fn refuses_all(&self, is_a_write: bool, was_refused: bool) -> bool {
+        let streak = &self.streaks[usize::from(is_a_write)];
+        streak.update(|streak| if was_refused { streak + 1 } else { 0 });
+        streak.get() >= 2
+    }
+
+    /// For another server.
+    pub fn start_afresh(&self) {
+        self.paused_until.set(None);
+        self.streaks.iter().for_each(|streak| streak.set(0));
     }
 
     pub fn pause(&self) -> Duration {

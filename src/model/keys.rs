@@ -20,6 +20,7 @@ pub const METRICS_NAMESPACE: &str = "Ec2NodeReaper";
 /// Annotations of our Events.
 pub const TRIGGER: &str = "ec2-node-reaper/trigger";
 pub const FUNCTION: &str = "ec2-node-reaper/function";
+pub const FUNCTION_REGION: &str = "ec2-node-reaper/region";
 pub const OPERATOR: &str = "ec2-node-reaper/operator";
 pub const OUTAGE: &str = "ec2-node-reaper/outage";
 /// Tags of a drill's instance, and annotations of its Node. The first is also that Node's label.

@@ -33,6 +33,11 @@ const LATELY: SignedDuration = SignedDuration::from_hours(1);
 const PROMPT_RELEASE: SignedDuration = SignedDuration::from_secs(70);
 const MOST_UNSENT: usize = 20;
 
+/// A finalizer can keep a Node that this run deleted, so only the next sweep knows whether its workload waits.
+fn may_linger(case: &Case) -> bool {
+    case.gone && !case.node.finalizers.is_empty() && may_hold_a_workload(&case.node)
+}
+
 #[derive(Default)]
 pub struct Pager {
     /// By the Node's uid.
@@ -98,7 +103,7 @@ impl Pager {
         let results: Vec<_> =
             stream::iter(followed).map(follow).buffer_unordered(channels.cluster.capacity()).collect().await;
         let failure = results.iter().find_map(|(_, _, failure)| failure.as_ref());
-        outcome.may_miss_stranded = failure.is_some();
+        outcome.may_miss_stranded = failure.is_some() || outcome.cases.iter().flatten().any(may_linger);
         outcome.notes.extend(failure.map(|failure| format!("A page may be late or repeated. {failure}")));
         self.journals = results.into_iter().map(|(uid, journal, _)| (uid, journal)).collect();
     }
@@ -196,7 +201,9 @@ fn is_followed(case: &Case, settings: &Settings, now: Timestamp) -> bool {
     let is_off = case.evidence.as_ref().is_some_and(Evidence::is_off);
     let is_joining = |at| (node.created..later(node.created, JOINING)).contains(&at);
     // A late release may be one of many, if another controller takes our taint off.
-    let was_released_late = case.did(&Change::Release).is_some_and(|at| at > later(node.since, PROMPT_RELEASE));
+    let mut releases = case.applied.iter().filter(|(change, _)| *change == Change::Release);
+    let was_released_late =
+        releases.next().is_some_and(|(_, at)| *at > later(node.since, PROMPT_RELEASE)) || releases.next().is_some();
     let is_in_its_hold = (node.since..later(node.since, settings.stranded_after)).contains(&now) && !was_released_late;
     let is_being_removed = case.evidence.as_ref().is_some_and(Evidence::is_terminated)
         && node.release_taint().is_some()

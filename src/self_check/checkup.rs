@@ -29,6 +29,21 @@ pub enum Credential {
 }
 
 impl Checkup {
+    pub fn check(&self, name: &str) -> Option<&Check> {
+        self.checks.iter().find(|check| check.name == name)
+    }
+
+    /// The API server took the credential.
+    pub fn reaches_the_cluster(&self) -> bool {
+        self.check("credential").is_some_and(|check| check.status != Status::Fail)
+    }
+
+    /// It fails a check that did not fail in `before`.
+    pub fn is_worse_than(&self, before: &Self) -> bool {
+        let failed_before = |name| before.check(name).is_some_and(|check| check.status == Status::Fail);
+        self.checks.iter().any(|check| check.status == Status::Fail && !failed_before(&check.name))
+    }
+
     /// What an operator's own credential may not do says nothing of the function.
     pub fn excuse(&mut self, credential: Credential) {
         for check in self.checks.iter_mut().filter(|check| check.lacking == Some(credential)) {

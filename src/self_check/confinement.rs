@@ -1,13 +1,10 @@
 //! What could a thief do with this credential?
 
-use k8s_openapi::api::core::v1::Node;
-use kube::core::params::{Patch, PatchParams};
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::checkup::{Checks, Status};
-use crate::failure::{Failure, Kind};
-use crate::kubernetes::{Api, Call, KILL_SWITCH, Right, collection};
+use crate::failure::Kind;
+use crate::kubernetes::{Api, Right, kill_switch_refusal, try_patch};
 use crate::net::Deadline;
 
 const POLICY: &str = "ValidatingAdmissionPolicy 'ec2-node-reaper'";
@@ -31,7 +28,7 @@ pub async fn check_privilege(checks: &mut Checks, api: &Api, deadline: Deadline)
 /// Asks the API server whether it would take a change that the policy forbids. A dry run stores nothing.
 pub async fn check_policy(checks: &mut Checks, api: &Api, node: &str, deadline: Deadline) {
     let probe = json!({"metadata": {"labels": {"ec2-node-reaper/probe": "true"}}});
-    let (status, detail) = match try_patch(api, node, probe, deadline).await {
+    let (status, detail) = match try_patch(api, node, probe, deadline).await.map_err(|error| error.failure) {
         Ok(()) => (
             Status::Warn,
             String::from(
@@ -50,17 +47,8 @@ pub async fn check_policy(checks: &mut Checks, api: &Api, node: &str, deadline: 
     checks.add("policy", status, detail);
 }
 
-/// Our own policy allows a change of nothing, so it cannot hide the switch's refusal.
 pub async fn check_kill_switch(checks: &mut Checks, api: &Api, node: &str, deadline: Deadline) {
-    let refusal = try_patch(api, node, json!({}), deadline).await.err();
-    if let Some(failure) = refusal.filter(|failure| failure.message.contains(KILL_SWITCH)) {
+    if let Some(failure) = kill_switch_refusal(api, node, deadline).await {
         checks.add("kill switch", Status::Warn, failure);
     }
-}
-
-async fn try_patch(api: &Api, node: &str, patch: Value, deadline: Deadline) -> Result<(), Failure> {
-    let call = Call::about(node, "try the admission policy", |name| {
-        collection::<Node>(None).patch(name, &PatchParams::default().dry_run(), &Patch::Merge(&patch))
-    });
-    api.call::<IgnoredAny>(&call, deadline).await.map(drop).map_err(|error| error.failure)
 }

@@ -18,7 +18,7 @@ use crate::model::{Evidence, Instance, InstanceId};
 use crate::net::Deadline;
 use crate::reaper::Cloud;
 use crate::settings::{KubeconfigSource, Settings};
-use crate::text::span;
+use crate::text::{count, span};
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(5);
 /// Any well-formed id shows whether EC2 answers the call that the loop makes.
@@ -111,7 +111,12 @@ async fn check_connection(checks: &mut Checks, clients: &Clients, api: &Api, dea
         false => (Status::Warn, "The server is not verified. Use https://, with the cluster's certificate authority."),
     };
     let now = Timestamp::now();
-    let credential = match connection.validity().map(|it| (it.ends_soon(now), span(it.until.duration_since(now)))) {
+    let validity = connection.validity();
+    let credential = match validity.map(|it| (it.ends_soon(now), span(it.until.duration_since(now)))) {
+        Some((_, left)) if validity.is_some_and(|it| it.is_of_the_authority) => (
+            Status::Warn,
+            format!("The cluster's certificate authority expires in {left}. Renew it, and run setup again."),
+        ),
         None if connection.signs_in_by_role() => {
             (Status::Pass, "Accepted. It renews itself, and nothing is stored.".into())
         }
@@ -122,6 +127,9 @@ async fn check_connection(checks: &mut Checks, clients: &Clients, api: &Api, dea
         Some((false, left)) => (Status::Pass, format!("Accepted. It expires in {left}.")),
     };
     check_each_server(checks, &connection, deadline.halfway()).await;
+    if clients.settings.api.search.is_some() {
+        check_server_search(checks, &connection, deadline.halfway()).await;
+    }
     let answer = Right::LIST_NODES.is_held(api, deadline).await;
     let hop = |failure: &Failure| match failure.kind {
         Kind::KubernetesTls => 1,
@@ -150,6 +158,22 @@ async fn check_each_server(checks: &mut Checks, connection: &Connection, deadlin
             Ok(()) => checks.add(name, Status::Pass, "It answers."),
             Err(failure) => checks.add(name, Status::Warn, failure),
         }
+    }
+}
+
+/// It is needed only once the listed servers are gone, which is too late to find that it does not work.
+async fn check_server_search(checks: &mut Checks, connection: &Connection, deadline: Deadline) {
+    let candidates = match connection.at_each_candidate(deadline).await {
+        Ok(candidates) => candidates,
+        Err(failure) => return checks.add("find-servers", Status::Warn, failure),
+    };
+    let deadline = deadline.min(Deadline::after(SERVER_PATIENCE));
+    let proven = join_all(candidates.iter().map(|it| probe(it, deadline))).await.iter().flatten().count();
+    let found =
+        format!("EC2 names {}, of which {proven} answered as an API server.", count(candidates.len(), "instance"));
+    match proven {
+        0 => checks.add("find-servers", Status::Warn, format!("{found} Check REAPER_FIND_SERVERS, and that the servers' certificates have the names kubernetes and kubernetes.default.svc.")),
+        _ => checks.add("find-servers", Status::Pass, found),
     }
 }
 

@@ -1,10 +1,14 @@
 //! The `REAPER_API_*` settings: where the API server is, and how to know it.
 
+use std::net::IpAddr;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use url::{Host, Url};
 use x509_cert::Certificate;
 
-const MOST_SERVERS: usize = 9;
+use crate::model::Tag;
+
+pub const MOST_SERVERS: usize = 9;
 
 /// Each part that is set replaces that of a kubeconfig.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +17,62 @@ pub struct ApiAddress {
     /// Base64 of PEM, as in a kubeconfig.
     pub authority: Option<String>,
     pub tls_name: Option<String>,
+    /// Where to look once none of `servers` answers.
+    pub search: Option<ServerSearch>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerSearch {
+    pub filter: ServerFilter,
+    pub vpcs: Vec<String>,
+}
+
+/// What the servers' instances have in common.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServerFilter {
+    Tag { key: String, value: String },
+    Group(String),
+}
+
+impl ServerFilter {
+    /// A security group can hold every worker too.
+    pub const MOST_CANDIDATES: usize = 32;
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (kind, rest) = text.split_once(':')?;
+        match kind.trim().to_ascii_lowercase().as_str() {
+            "tag" => Tag::parse(rest.trim()).and_then(|Tag { key, value }| Some(Self::Tag { key, value: value? })),
+            "group" => Some(rest.trim().to_ascii_lowercase()).filter(|id| is_an_id("sg-", id)).map(Self::Group),
+            _ => None,
+        }
+    }
+}
+
+impl std::fmt::Display for ServerFilter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Tag { key, value } => write!(f, "tag:{key}={value}"),
+            Self::Group(id) => write!(f, "group:{id}"),
+        }
+    }
+}
+
+impl ApiAddress {
+    /// The listed addresses, unless their replacements can be found.
+    pub fn fixed_servers(&self) -> Vec<IpAddr> {
+        self.servers.iter().filter_map(address_in).filter(|_| self.search.is_none()).collect()
+    }
+}
+
+/// `None` for a host name.
+pub fn address_in(url: &Url) -> Option<IpAddr> {
+    url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+/// Of one of EC2's resources.
+pub fn is_an_id(prefix: &str, text: &str) -> bool {
+    let digits = text.strip_prefix(prefix).unwrap_or_default();
+    matches!(digits.len(), 8 | 17) && digits.bytes().all(|b| b.is_ascii_hexdigit())
 }
 
 pub fn is_loopback(url: &Url) -> bool {

@@ -6,7 +6,7 @@ mod selector;
 
 use jiff::SignedDuration;
 
-pub use api::{ApiAddress, is_loopback};
+pub use api::{ApiAddress, ServerFilter, ServerSearch, is_loopback};
 pub use environment::Environment;
 pub use selector::{Selector, is_dns_name};
 
@@ -22,6 +22,7 @@ pub const API_SERVER: &str = "REAPER_API_SERVER";
 pub const API_CA: &str = "REAPER_API_CA";
 pub const API_TLS_NAME: &str = "REAPER_API_TLS_NAME";
 pub const API_AUDIENCE: &str = "REAPER_API_AUDIENCE";
+pub const FIND_SERVERS: &str = "REAPER_FIND_SERVERS";
 pub const GRACE: &str = "REAPER_GRACE";
 pub const STRANDED_AFTER: &str = "REAPER_STRANDED_AFTER";
 pub const MAX_WAIT: &str = "REAPER_MAX_WAIT";
@@ -42,15 +43,16 @@ pub const ALARM_TOPIC: &str = "ALARM_TOPIC_ARN";
 
 /// Each names a credential, so only one may be set.
 pub const SOURCES: [&str; 4] = [KUBECONFIG, KUBECONFIG_SECRET, KUBECONFIG_PARAMETER, API_AUDIENCE];
-pub const API: [&str; 4] = [API_SERVER, API_CA, API_TLS_NAME, API_AUDIENCE];
+pub const API: [&str; 5] = [API_SERVER, API_CA, API_TLS_NAME, API_AUDIENCE, FIND_SERVERS];
 
-pub const NAMES: [&str; 20] = [
+pub const NAMES: [&str; 21] = [
     KUBECONFIG_SECRET,
     KUBECONFIG_PARAMETER,
     API_SERVER,
     API_CA,
     API_TLS_NAME,
     API_AUDIENCE,
+    FIND_SERVERS,
     GRACE,
     STRANDED_AFTER,
     MAX_WAIT,
@@ -95,7 +97,7 @@ pub struct Settings {
     pub cluster_tag: Option<Tag>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum KubeconfigSource {
     /// One path, or several joined as in `PATH`.
     Files(String),
@@ -103,6 +105,8 @@ pub enum KubeconfigSource {
     Parameter(String),
     /// No kubeconfig: STS gives our AWS role a token for this audience.
     Role(String),
+    /// No kubeconfig: `setup` has sent a token, to have it tried.
+    Trial(secrecy::SecretString),
 }
 
 impl Settings {
@@ -128,6 +132,16 @@ impl Settings {
         let selector_forms = "a Kubernetes label selector, such as pool=web or tier in (a,b),!gpu";
         let vpc_forms = format!("up to {MOST_VPCS} VPC ids separated by commas, such as vpc-0a1b2c3d");
         let server_forms = "up to 9 addresses separated by commas, such as https://10.0.1.10:6443";
+        let vpcs: Vec<_> = env.parse(VPC, &vpc_forms, vpc_ids)?.unwrap_or_default();
+        let filter = env.parse(FIND_SERVERS, "tag:KEY=VALUE or group:sg-ID", ServerFilter::parse)?;
+        if filter.is_some() && vpcs.is_empty() {
+            let fix = format!("Set {VPC} to the cluster's VPCs");
+            return Err(Failure::new(
+                Kind::InvalidSettings,
+                format!("{FIND_SERVERS} needs to know where to look"),
+                fix,
+            ));
+        }
         Ok(Self {
             kubeconfig: kubeconfig_source(&env)?,
             api: ApiAddress {
@@ -138,6 +152,7 @@ impl Settings {
                     "a name in the server's certificate, such as kubernetes",
                     api::tls_name,
                 )?,
+                search: filter.map(|filter| ServerSearch { filter, vpcs: vpcs.clone() }),
             },
             grace: env.parse(GRACE, DURATION_FORMS, duration)?.unwrap_or(SignedDuration::from_mins(2)),
             stranded_after: env
@@ -158,7 +173,7 @@ impl Settings {
             evict: env.flag(EVICT)?,
             local_volumes: env.flag(LOCAL_VOLUMES)?,
             adopt: env.flag(ADOPT)?,
-            vpcs: env.parse(VPC, &vpc_forms, vpc_ids)?.unwrap_or_default(),
+            vpcs,
             cluster_tag: env.parse(
                 CLUSTER_TAG,
                 "an EC2 tag as KEY or KEY=VALUE, such as kubernetes.io/cluster/prod",
@@ -230,10 +245,7 @@ fn duration(text: &str) -> Option<SignedDuration> {
 fn vpc_ids(text: &str) -> Option<Vec<String>> {
     let text = text.to_ascii_lowercase();
     let ids: Vec<String> = text.split([',', ' ']).filter(|id| !id.is_empty()).map(String::from).collect();
-    let valid = |id: &String| {
-        let digits = id.strip_prefix("vpc-").unwrap_or_default();
-        matches!(digits.len(), 8 | 17) && digits.bytes().all(|b| b.is_ascii_hexdigit())
-    };
+    let valid = |id: &String| api::is_an_id("vpc-", id);
     ((1..=MOST_VPCS).contains(&ids.len()) && ids.iter().all(valid)).then_some(ids)
 }
 
@@ -252,7 +264,7 @@ mod tests {
     fn empty_values_mean_the_defaults() {
         let settings = read(&NAMES.map(|name| (name, " "))).unwrap();
         assert_eq!(settings.grace.as_secs(), 120);
-        assert_eq!((settings.max_wait, settings.kubeconfig), (None, None));
+        assert!(settings.max_wait.is_none() && settings.kubeconfig.is_none());
         assert_eq!((settings.forgotten_limit, settings.release), (10, ReleaseMode::Auto));
         assert!(!settings.dry_run && !settings.adopt && settings.vpcs.is_empty());
     }

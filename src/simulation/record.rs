@@ -42,6 +42,8 @@ pub struct Record {
     pub volumes_stick: bool,
     /// Another controller takes our taint off before any pod goes.
     pub sheds_taints: bool,
+    /// When the last taint that was taken off had begun to evict.
+    pub shed_release: Option<Timestamp>,
     /// One that has no attached volume, as with EFS.
     pub has_a_stateful_pod: bool,
     pub marked_at: Timestamp,

@@ -178,6 +178,7 @@ impl World {
                 evicting_since: None,
                 volumes_stick: false,
                 sheds_taints: false,
+                shed_release: None,
                 has_a_stateful_pod: false,
                 marked_at: now,
                 changed_at: now,
@@ -255,6 +256,7 @@ impl World {
             if record.sheds_taints && record.node.has_our_taint() {
                 if record.evicting_since.is_some_and(|since| now > since + seconds(DETACH_TIME / 2)) {
                     record.node.taints.retain(|taint| !taint.is_ours());
+                    record.shed_release = record.evicting_since;
                     changed.push(record.node.name.clone());
                 }
                 record.volumes_stick = true;

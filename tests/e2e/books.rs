@@ -148,7 +148,12 @@ fn a_node_that_turns_ready_loses_one_round_of_pods_at_most() {
 fn the_notification_names_the_deleted_claims_cut_to_fit() {
     let topic = Moto::field(&MOTO.query("sns", &[("Action", "CreateTopic"), ("Name", "claims")]), "TopicArn");
     let (mut world, sns) = (with_local_volumes().with("REAPER_NOTIFY_TOPIC", &topic), FakeEc2::start());
-    sns.hook(|_| Some(Reply::new(200, "<MessageId>1</MessageId>")));
+    sns.hook(|_| {
+        Some(Reply::new(
+            200,
+            "<PublishResponse><PublishResult><MessageId>1</MessageId></PublishResult></PublishResponse>",
+        ))
+    });
     world.set("AWS_ENDPOINT_URL_SNS", &sns.server.url());
     world.add(&[dead(&world, "db", 1)]);
     (0..40).for_each(|number| bind(&world, &format!("data-{number:02}-{}", "x".repeat(200)), true, HOSTNAME, &["db"]));

@@ -30,7 +30,12 @@ struct Message {
 
 impl Sns {
     fn work(&self) {
-        self.0.hook(|_| Some(Reply::new(200, "<MessageId>1</MessageId>")));
+        self.0.hook(|_| {
+            Some(Reply::new(
+                200,
+                "<PublishResponse><PublishResult><MessageId>1</MessageId></PublishResult></PublishResponse>",
+            ))
+        });
     }
 
     /// Those since the last look.

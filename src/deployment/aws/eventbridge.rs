@@ -1,7 +1,7 @@
 //! The rules that invoke a function, directly or through its queue. Only the CLI reads these.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::call::{AwsCall, AwsResult};
 use super::lambda::{Deployed, queues};
@@ -20,6 +20,8 @@ pub struct Wiring {
 pub enum Link {
     Missing,
     Disabled(String),
+    /// It is enabled, and its pattern has more than we understand.
+    Unclear(String),
     Enabled(String),
 }
 
@@ -35,7 +37,8 @@ struct Rule {
 impl Rule {
     fn link(&self, is_delivered: bool) -> Link {
         match is_delivered && self.state.starts_with("ENABLED") {
-            true => Link::Enabled(self.name.clone()),
+            true if self.is_a_schedule() || self.takes_terminations() == Some(true) => Link::Enabled(self.name.clone()),
+            true => Link::Unclear(self.name.clone()),
             false => Link::Disabled(self.name.clone()),
         }
     }
@@ -44,13 +47,30 @@ impl Rule {
         self.schedule_expression.as_ref().is_some_and(|schedule| !schedule.is_empty())
     }
 
-    /// A field that is matched by anything but plain values may match.
-    fn takes_terminations(&self) -> bool {
-        let admits = |field: &Value, wanted: &str| {
-            field.as_array().is_none_or(|values| values.iter().any(|value| value == wanted || value.is_object()))
+    fn may_take_terminations(&self) -> bool {
+        self.takes_terminations() != Some(false)
+    }
+
+    /// `None` unless the pattern has only plain values, for fields that every termination has.
+    fn takes_terminations(&self) -> Option<bool> {
+        let Some(pattern) = self.event_pattern.as_ref().filter(|pattern| !pattern.is_empty()) else {
+            return Some(false);
         };
-        let pattern = self.event_pattern.as_ref().and_then(|pattern| serde_json::from_str::<Value>(pattern).ok());
-        pattern.is_some_and(|it| admits(&it["source"], "aws.ec2") && admits(&it["detail"]["state"], "terminated"))
+        let mut fields: Map<String, Value> = serde_json::from_str(pattern).ok()?;
+        let detail = fields.remove("detail").map_or(Some(Map::new()), |detail| detail.as_object().cloned())?;
+        let admits = |(name, values): (&String, &Value)| {
+            let wanted = match name.as_str() {
+                "source" => "aws.ec2",
+                "detail-type" => "EC2 Instance State-change Notification",
+                "state" => "terminated",
+                _ => return None,
+            };
+            let values = values.as_array()?;
+            let is_listed = values.iter().any(|value| value == wanted);
+            (is_listed || values.iter().all(Value::is_string)).then_some(is_listed)
+        };
+        let answers = Vec::from_iter(fields.iter().chain(&detail).map(admits));
+        if answers.contains(&Some(false)) { Some(false) } else { (!answers.contains(&None)).then_some(true) }
     }
 }
 
@@ -60,7 +80,7 @@ impl Wiring {
             Ok(rules) => rules,
             Err(unanswered) => return Self { sweep: Err(unanswered.clone()), event: Err(unanswered) },
         };
-        let event = match best(&direct, Rule::takes_terminations, true) {
+        let event = match best(&direct, Rule::may_take_terminations, true) {
             enabled @ Link::Enabled(_) => Ok(enabled),
             direct => through_a_queue(aws, function, deadline).await.map(|queued| queued.max(direct)),
         };
@@ -69,7 +89,8 @@ impl Wiring {
 
     pub fn is_paused(&self) -> bool {
         let links = || [&self.sweep, &self.event].into_iter().flatten();
-        links().any(|link| matches!(link, Link::Disabled(_))) && !links().any(|link| matches!(link, Link::Enabled(_)))
+        links().any(|link| matches!(link, Link::Disabled(_)))
+            && !links().any(|link| matches!(link, Link::Enabled(_) | Link::Unclear(_)))
     }
 }
 
@@ -80,7 +101,7 @@ fn best(rules: &[Rule], is_wanted: fn(&Rule) -> bool, is_delivered: bool) -> Lin
 async fn through_a_queue(aws: &Aws, function: &Deployed, deadline: Deadline) -> AwsResult<Link> {
     let mut link = Link::Missing;
     for (queue, is_read) in queues(aws, &function.name, deadline).await? {
-        link = link.max(best(&rules(aws, &queue, deadline).await?, Rule::takes_terminations, is_read));
+        link = link.max(best(&rules(aws, &queue, deadline).await?, Rule::may_take_terminations, is_read));
     }
     Ok(link)
 }

@@ -13,7 +13,8 @@ use crate::aws::Aws;
 use crate::aws::client::{AwsError, Operation};
 use crate::aws::service::Service;
 use crate::failure::{Failure, Kind};
-use crate::model::Region;
+use crate::kubernetes::KILL_SWITCH;
+use crate::model::{Halt, Region};
 use crate::net::Deadline;
 use crate::shell;
 use crate::text::excerpt;
@@ -29,6 +30,13 @@ pub struct Deployed {
     last_modified: String,
     environment: Option<Environment>,
     logging_config: Option<Logging>,
+    pub vpc_config: Option<VpcConfig>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct VpcConfig {
+    pub security_group_ids: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,10 +78,19 @@ impl Deployed {
         Region::of_arn(&self.arn).is_some_and(|region| self.role.ends_with(&format!("/{}-{region}", self.name)))
     }
 
-    pub fn how_to_resume(&self) -> &'static str {
-        match self.is_from_the_cargo_lambda_script() {
-            true => "To resume it, enable them in EventBridge",
-            false => "To resume it, deploy it with Paused set to false",
+    pub fn how_to_end(&self, halt: Halt) -> String {
+        match halt {
+            Halt::Paused if self.is_from_the_cargo_lambda_script() => {
+                "To resume it, enable its rules in EventBridge".into()
+            }
+            Halt::Paused => {
+                format!("To resume it, run `{}`, or set paused to false in Terraform", shell::reaper("resume"))
+            }
+            Halt::KillSwitch => {
+                let delete = shell::kubectl("delete validatingadmissionpolicybinding,validatingadmissionpolicy");
+                format!("To resume it, run `{}`", delete.words(KILL_SWITCH))
+            }
+            Halt::DryRun => "Deploy it with DryRun set to false".into(),
         }
     }
 
@@ -136,8 +153,6 @@ pub enum NoReply {
     Denied(AwsError),
     #[error("Lambda {0}")]
     NotRun(AwsError),
-    #[error("it is of an earlier release")]
-    EarlierRelease,
     #[error("it failed with {0}")]
     Failed(String),
     #[error("its answer is not ours")]
@@ -160,7 +175,6 @@ pub async fn invoke_function<T: DeserializeOwned>(
     let reply =
         reply.map_err(|error| if error.is_denial() { NoReply::Denied(error) } else { NoReply::NotRun(error) })?;
     match reply["errorType"].as_str() {
-        Some("InvalidPayload") => Err(NoReply::EarlierRelease),
         Some(kind) => Err(NoReply::Failed(excerpt(kind, 64))),
         None => serde_json::from_value(reply).map_err(|_| NoReply::NotOurs),
     }

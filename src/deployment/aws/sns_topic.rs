@@ -1,7 +1,7 @@
 //! What decides whether an alarm's message gets through a topic. Only the CLI reads this.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::call::{AwsCall, AwsResult, Members};
 use crate::aws::Aws;
@@ -15,8 +15,58 @@ const MOST_PAGES: usize = 10;
 pub struct TopicFacts {
     pub policy: String,
     pub key: Option<AwsResult<Key>>,
-    /// Whether each subscription is confirmed.
-    pub subscriptions: AwsResult<Vec<bool>>,
+    pub subscriptions: AwsResult<Vec<Subscription>>,
+}
+
+#[derive(PartialEq)]
+pub enum Subscription {
+    Unconfirmed,
+    TakesAll,
+    /// Its filter lists values of attributes, which no alarm's message has.
+    NeedsAttributes,
+    /// By any other filter.
+    Filtered,
+}
+
+#[derive(Deserialize)]
+struct AttributesReply {
+    #[serde(rename = "GetTopicAttributesResult", alias = "GetSubscriptionAttributesResult")]
+    result: AttributesResult,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct AttributesResult {
+    attributes: AttributeList,
+}
+
+#[derive(Deserialize)]
+struct AttributeList {
+    entry: Vec<Attribute>,
+}
+
+#[derive(Deserialize)]
+struct Attribute {
+    key: String,
+    value: String,
+}
+
+impl AttributesReply {
+    fn get(&self, key: &str) -> Option<String> {
+        let mut entries = self.result.attributes.entry.iter();
+        entries.find(|it| it.key == key && !it.value.is_empty()).map(|it| it.value.clone())
+    }
+
+    fn subscription(&self) -> Subscription {
+        let Some(filter) = self.get("FilterPolicy") else { return Subscription::TakesAll };
+        let is_on_attributes = self.get("FilterPolicyScope").is_none_or(|scope| scope == "MessageAttributes");
+        let lists_values = |values: &Value| values.as_array().is_some_and(|all| all.iter().all(Value::is_string));
+        match serde_json::from_str::<Map<String, Value>>(&filter) {
+            Ok(keys) if keys.is_empty() => Subscription::TakesAll,
+            Ok(keys) if is_on_attributes && keys.values().any(lists_values) => Subscription::NeedsAttributes,
+            _ => Subscription::Filtered,
+        }
+    }
 }
 
 pub enum Key {
@@ -27,35 +77,15 @@ pub enum Key {
 }
 
 pub async fn examine_topic(aws: &Aws, topic: &Topic, deadline: Deadline) -> AwsResult<TopicFacts> {
-    #[derive(Deserialize)]
-    struct Reply {
-        #[serde(rename = "GetTopicAttributesResult")]
-        result: Attributes,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Attributes {
-        attributes: Entries,
-    }
-    #[derive(Deserialize)]
-    struct Entries {
-        entry: Vec<Entry>,
-    }
-    #[derive(Deserialize)]
-    struct Entry {
-        key: String,
-        value: String,
-    }
     let aws_call = |service, action| AwsCall { region: &topic.region, ..AwsCall::new(aws, service, action, deadline) };
-    let reply: Reply = aws_call(Service::Sns, "GetTopicAttributes").query(VERSION, &[("TopicArn", &topic.arn)]).await?;
-    let entries = reply.result.attributes.entry;
-    let attribute = |key| entries.iter().find(|it| it.key == key && !it.value.is_empty()).map(|it| it.value.clone());
-    let key = match attribute("KmsMasterKeyId") {
+    let reply: AttributesReply =
+        aws_call(Service::Sns, "GetTopicAttributes").query(VERSION, &[("TopicArn", &topic.arn)]).await?;
+    let key = match reply.get("KmsMasterKeyId") {
         Some(id) => Some(key(aws_call(Service::Kms, "DescribeKey"), &id).await),
         None => None,
     };
     let subscriptions = subscriptions(aws_call(Service::Sns, "ListSubscriptionsByTopic"), topic).await;
-    Ok(TopicFacts { policy: attribute("Policy").unwrap_or_default(), key, subscriptions })
+    Ok(TopicFacts { policy: reply.get("Policy").unwrap_or_default(), key, subscriptions })
 }
 
 async fn key(describe: AwsCall<'_>, id: &str) -> AwsResult<Key> {
@@ -89,8 +119,8 @@ async fn key(describe: AwsCall<'_>, id: &str) -> AwsResult<Key> {
     })
 }
 
-/// Stops at the first page with a confirmed one.
-async fn subscriptions(aws_call: AwsCall<'_>, topic: &Topic) -> AwsResult<Vec<bool>> {
+/// Stops at the first page with one that takes every message.
+async fn subscriptions(aws_call: AwsCall<'_>, topic: &Topic) -> AwsResult<Vec<Subscription>> {
     #[derive(Deserialize)]
     struct Reply {
         #[serde(rename = "ListSubscriptionsByTopicResult")]
@@ -100,12 +130,12 @@ async fn subscriptions(aws_call: AwsCall<'_>, topic: &Topic) -> AwsResult<Vec<bo
     #[serde(rename_all = "PascalCase")]
     struct Page {
         #[serde(default)]
-        subscriptions: Members<Subscription>,
+        subscriptions: Members<Listed>,
         next_token: Option<String>,
     }
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
-    struct Subscription {
+    struct Listed {
         /// Else `PendingConfirmation` or `Deleted`.
         subscription_arn: String,
     }
@@ -113,9 +143,18 @@ async fn subscriptions(aws_call: AwsCall<'_>, topic: &Topic) -> AwsResult<Vec<bo
     for _ in 0..MOST_PAGES {
         let parameters = [("TopicArn", &*topic.arn)].into_iter().chain(token.as_deref().map(|it| ("NextToken", it)));
         let page = aws_call.query::<Reply>(VERSION, &Vec::from_iter(parameters)).await?.result;
-        all.extend(page.subscriptions.member.iter().map(|it| it.subscription_arn.starts_with("arn:")));
+        for Listed { subscription_arn: arn } in &page.subscriptions.member {
+            let read = AwsCall { action: "GetSubscriptionAttributes", ..aws_call };
+            all.push(match arn.starts_with("arn:") {
+                true => read.query::<AttributesReply>(VERSION, &[("SubscriptionArn", arn)]).await?.subscription(),
+                false => Subscription::Unconfirmed,
+            });
+            if all.contains(&Subscription::TakesAll) {
+                return Ok(all);
+            }
+        }
         token = page.next_token.filter(|token| !token.is_empty());
-        if token.is_none() || all.contains(&true) {
+        if token.is_none() {
             break;
         }
     }

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::finding::{Finding, unread};
 use super::pages::check_alarms;
 use crate::aws::Aws;
 use crate::deployment::aws::{Deployed, Link, Minute, NoReply, Wiring, invoke_function, sweeps};
+use crate::model::Halt;
 use crate::net::Deadline;
 use crate::self_check::{Checks, Checkup, Status};
+use crate::shell::reaper;
 use crate::text::{excerpt, span};
 
 const SELF_CHECK_PATIENCE: Duration = Duration::from_secs(120);
@@ -19,14 +21,20 @@ const LOOK_BACK: SignedDuration = SignedDuration::from_hours(3);
 /// Sweeps are a minute apart, and a metric takes a minute or two to show.
 const OLD: SignedDuration = SignedDuration::from_mins(5);
 
-pub async fn self_check(aws: &Aws, function: &Deployed) -> Result<Checkup, NoReply> {
-    invoke_function(aws, &function.name, &json!({"action": "doctor"}), SELF_CHECK_PATIENCE).await
+/// A function in a new subnet is pending for minutes, and a new metric takes two more.
+const NEW: SignedDuration = SignedDuration::from_mins(15);
+
+/// `option` is a field to add to the payload, for a trial.
+pub async fn self_check(aws: &Aws, function: &str, option: Option<(&str, Value)>) -> Result<Checkup, NoReply> {
+    let mut payload = json!({"action": "doctor"});
+    option.into_iter().for_each(|(name, value)| payload[name] = value);
+    invoke_function(aws, function, &payload, SELF_CHECK_PATIENCE).await
 }
 
 /// Adds to what was checked from this machine.
 pub async fn examine_deployment(local: Checkup, aws: &Aws, function: &Deployed) -> Checkup {
     let mut checks = Checks(local.checks);
-    match self_check(aws, function).await {
+    match self_check(aws, &function.name, None).await {
         Ok(inside) => {
             for check in inside.checks {
                 checks.add(format!("function: {}", excerpt(&check.name, 200)), check.status, check.detail);
@@ -65,7 +73,7 @@ fn read_log(function: &Deployed) -> String {
 
 fn judge_rules(wiring: &Wiring, function: &Deployed) -> Finding {
     if wiring.is_paused() {
-        return (Status::Fail, format!("It is paused: its rules are disabled. {}.", function.how_to_resume()));
+        return (Status::Fail, format!("It is paused: its rules are disabled. {}.", function.how_to_end(Halt::Paused)));
     }
     let lack = |link: &Link| match link {
         Link::Disabled(rule) => format!("its rule {rule} is disabled"),
@@ -73,6 +81,13 @@ fn judge_rules(wiring: &Wiring, function: &Deployed) -> Finding {
     };
     match (&wiring.sweep, &wiring.event) {
         (Err(unanswered), _) | (_, Err(unanswered)) => unread(unanswered),
+        (_, Ok(Link::Unclear(rule))) => {
+            let drill = reaper("drill");
+            (
+                Status::Skipped,
+                format!("Not checked: we cannot judge the pattern of the rule {rule}. Try it with `{drill}`."),
+            )
+        }
         (Ok(Link::Enabled(sweep)), Ok(Link::Enabled(event))) => {
             (Status::Pass, format!("The rule {sweep} starts sweeps, and {event} sends terminations."))
         }
@@ -95,16 +110,20 @@ fn judge_rules(wiring: &Wiring, function: &Deployed) -> Finding {
 }
 
 fn judge_sweeps(minutes: &[Minute], function: &Deployed, now: Timestamp) -> Finding {
-    let is_new = function.changed().is_some_and(|changed| now.duration_since(changed) < OLD);
+    let is_new = function.changed().is_some_and(|changed| now.duration_since(changed) < NEW);
     let Some(last) = minutes.iter().max_by_key(|minute| minute.timestamp) else {
         return match is_new {
-            true => (Status::Warn, "None has shown yet, and the function is new. Check again in five minutes.".into()),
+            true => (Status::Warn, "None has shown yet, and the function is new. Check again in 15 minutes.".into()),
             false => (Status::Fail, format!("There was none in the last {}. {}.", span(LOOK_BACK), read_log(function))),
         };
     };
     let age = now.duration_since(last.timestamp);
     match (last.maximum >= 1.0, age <= OLD) {
         (true, true) => (Status::Pass, format!("It succeeded {} ago.", span(age))),
+        // A new function's first sweeps can fail while its role and its network spread.
+        (false, _) if is_new && minutes.iter().all(|minute| minute.maximum < 1.0) => {
+            (Status::Warn, "None has succeeded yet, and the function is new. Check again in 15 minutes.".into())
+        }
         (true, false) => (
             Status::Fail,
             format!("It was {} ago, and they should be a minute apart. {}.", span(age), read_log(function)),

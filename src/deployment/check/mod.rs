@@ -2,8 +2,8 @@
 
 mod finding;
 mod function;
+mod grants;
 mod pages;
-mod resource_policy;
 
 pub use function::self_check;
 
@@ -25,5 +25,5 @@ pub async fn run(clients: Result<Clients, Failure>, flags: &Connection, output: 
         }
         checkup = function::examine_deployment(checkup, &aws, &deployed::read(&aws, function).await?).await;
     }
-    show(&checkup, output)
+    show(&checkup, output, flags.verbose > 0)
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::finding::{Finding, unread};
-use super::resource_policy::{Access, access};
+use super::grants::{Grant, grant};
 use crate::aws::Aws;
+use crate::deployment::aws::Subscription;
 use crate::deployment::aws::{Alarm, AwsResult, Deployed, Key, TopicFacts, alarms, examine_topic};
 use crate::model::Topic;
 use crate::net::Deadline;
@@ -98,21 +99,22 @@ fn judge_alarm(alarm: &Alarm, topics: &Topics) -> Finding {
 
 fn judge_topic(topic: &str, facts: &TopicFacts, alarm: &Alarm) -> Finding {
     let fail = |what: &str| Some((Status::Fail, format!("The topic {topic} {what}.")));
+    let unclear = |what: &str| {
+        let drill = reaper("drill --page");
+        Some((
+            Status::Skipped,
+            format!("Not checked: the topic {topic} has {what} that we cannot judge. Try it with `{drill}`."),
+        ))
+    };
     let by_policy = |policy: &str, whose: &str, actions: &[&str]| {
-        let least = actions.iter().map(|action| access(policy, action, &alarm.alarm_arn)).min()?;
+        let least = actions.iter().map(|action| grant(policy, action, topic, &alarm.alarm_arn)).min()?;
         let actions = actions.join(" and ");
         match least {
-            Access::Allowed => None,
-            Access::Denied => {
+            Grant::Present => None,
+            Grant::Absent => {
                 fail(&format!("has {whose} that shuts CloudWatch out. Allow cloudwatch.amazonaws.com {actions}"))
             }
-            Access::Unsure => Some((
-                Status::Warn,
-                format!(
-                    "The topic {topic} has {whose} whose conditions we cannot judge. Try it with `{}`.",
-                    reaper("drill --page")
-                ),
-            )),
+            Grant::Unclear => unclear(whose),
         }
     };
     let key = facts.key.as_ref().and_then(|key| match key {
@@ -129,7 +131,11 @@ fn judge_topic(topic: &str, facts: &TopicFacts, alarm: &Alarm) -> Finding {
         Err(unanswered) => Some(unread(unanswered)),
     });
     let subscriptions = match &facts.subscriptions {
-        Ok(confirmed) if confirmed.contains(&true) => None,
+        Ok(all) if all.contains(&Subscription::TakesAll) => None,
+        Ok(all) if all.contains(&Subscription::Filtered) => unclear("a subscription with a filter"),
+        Ok(all) if all.contains(&Subscription::NeedsAttributes) => fail(
+            "has only subscriptions whose filters ask for attributes, and an alarm's message has none. Add one with no filter",
+        ),
         Ok(none) if none.is_empty() => fail("has no subscription. Subscribe your pager or an address"),
         Ok(_) => fail("has no confirmed subscription. Open the link in the e-mail from AWS Notifications"),
         Err(unanswered) => Some(unread(unanswered)),

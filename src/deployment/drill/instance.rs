@@ -21,6 +21,7 @@ const LAUNCH_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Launch<'a> {
     pub stamp: &'a Stamp,
+    pub attempt: usize,
     pub image: &'a str,
     pub instance_type: &'a str,
     pub subnet: &'a str,
@@ -35,7 +36,7 @@ pub async fn launch(aws: &Aws, launch: &Launch<'_>) -> AwsResult<DrillInstance> 
     let stamp = launch.stamp;
     let script = BASE64_STANDARD.encode(format!("#!/bin/sh\nshutdown -h +{}\n", launch.minutes_to_live));
     // EC2 refuses a token that it has seen with other parameters.
-    let client_token = format!("{}-{}", stamp.id, launch.subnet);
+    let client_token = format!("{}-{}", stamp.id, launch.attempt);
     let mut parameters = vec![
         ("ImageId", launch.image),
         ("InstanceType", launch.instance_type),

@@ -17,8 +17,8 @@ const EVENT_LAG: SignedDuration = SignedDuration::from_secs(15);
 pub struct Expectations {
     pub node: String,
     pub function: String,
-    /// Its Events do not say who wrote them.
-    pub is_an_earlier_release: bool,
+    /// Another region can have a function of the same name.
+    pub region: String,
     /// The enabled rule that should send the termination.
     pub event_rule: Option<String>,
     pub is_to_be_adopted: bool,
@@ -167,19 +167,17 @@ impl DrillJudge {
     }
 
     fn is_by_the_function(&self, event: &NodeEvent) -> bool {
-        match &event.trigger {
-            Some(_) => event.function.as_ref() == Some(&self.expected.function),
-            None => self.expected.is_an_earlier_release,
-        }
+        (event.function.as_ref(), event.region.as_ref()) == (Some(&self.expected.function), Some(&self.expected.region))
     }
 
     fn author(&self, event: &NodeEvent) -> String {
         match (self.is_by_the_function(event), event.trigger.as_deref(), &event.function) {
             (true, Some("sweep"), _) => "a sweep".into(),
-            (true, Some(_), _) => "the event's run".into(),
-            (true, None, _) => "the function".into(),
-            (false, None, _) => "an earlier release of ec2-node-reaper, whose Events do not say who wrote them".into(),
-            (false, _, Some(other)) => format!("the function {}", excerpt(other, 64)),
+            (true, ..) => "the event's run".into(),
+            (false, _, Some(other)) => {
+                let region = event.region.as_deref().unwrap_or("a region that it does not name");
+                format!("the function {} in {}", excerpt(other, 64), excerpt(region, 64))
+            }
             (false, _, None) => "an operator's command".into(),
         }
     }
@@ -194,11 +192,6 @@ impl DrillJudge {
             || own.iter().flatten().flat_map(|it| &it.trigger).any(is_by_event)
         {
             return Move::Pass(None);
-        }
-        if self.expected.is_an_earlier_release {
-            return Move::Pass(Some(
-                "An earlier release does not say whether the event came. Upgrade the function.".into(),
-            ));
         }
         let terminated = timeline.time_of(DrillStep::Terminated);
         let has_waited = terminated.is_some_and(|since| now >= since + self.patience());

@@ -34,7 +34,7 @@ pub fn require_function(function: Option<&str>) -> Result<&str, Failure> {
 
 pub async fn run(clients: &Clients, function: &str, options: &DrillOptions, is_dry_run: bool) -> Result<Exit, Failure> {
     let (reaper, output) = (clients.reaper()?, options.format.output);
-    let plan = Plan::make(&reaper, function, options).await?;
+    let plan = Plan::make(&reaper, function, clients.halt, options).await?;
     show(output, &plan.describe())?;
     if is_dry_run {
         note("Dry run: nothing was made.");

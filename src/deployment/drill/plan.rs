@@ -11,12 +11,12 @@ use crate::aws::Aws;
 use crate::cli::args::DrillOptions;
 use crate::clients::LiveReaper;
 use crate::decide::Remover;
-use crate::deployment::aws::{Deployed, Link, NoReply, Unanswered, Wiring};
+use crate::deployment::aws::{Deployed, Link, Unanswered, Wiring};
 use crate::deployment::check::self_check;
 use crate::deployment::{deployed, target};
 use crate::failure::{Failure, Kind};
-use crate::kubernetes::{KILL_SWITCH, Right};
-use crate::model::{DrillInstance, StandIn, keys};
+use crate::kubernetes::Right;
+use crate::model::{DrillInstance, Halt, StandIn, keys};
 use crate::net::Deadline;
 use crate::reaper::Cluster;
 use crate::self_check::Status;
@@ -27,6 +27,7 @@ use crate::text::{excerpt, printable, span};
 const BEYOND_THE_GRACE: SignedDuration = SignedDuration::from_mins(10);
 const LONGEST_TIMEOUT: SignedDuration = SignedDuration::from_hours(24);
 const LATEST_IMAGE: &str = "resolve:ssm:/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default";
+const USUAL_TYPE: &str = "t3.nano";
 const NODES_TO_FOLLOW: usize = 50;
 const SUBNETS_TO_TRY: usize = 3;
 
@@ -39,7 +40,7 @@ pub struct Plan<'a> {
     pub function: Deployed,
     /// The function's own. A flag cannot change what it does.
     pub settings: Settings,
-    pub is_an_earlier_release: bool,
+    pub instance_type: &'a str,
     pub event_rule: Option<String>,
     pub timeout: SignedDuration,
     pub image: String,
@@ -60,38 +61,44 @@ fn unanswered(unanswered: Unanswered) -> Failure {
 }
 
 impl<'a> Plan<'a> {
-    pub async fn make(reaper: &LiveReaper, name: &str, options: &'a DrillOptions) -> Result<Self, Failure> {
+    pub async fn make(
+        reaper: &LiveReaper,
+        name: &str,
+        halt: Option<Halt>,
+        options: &'a DrillOptions,
+    ) -> Result<Self, Failure> {
         let aws = &reaper.cloud.0;
         let function = deployed::read(aws, name).await?;
         let settings = Settings::read(&deployed::variables_of(&function))?;
         let timeout = timeout(options, &settings)?;
-        if settings.dry_run {
-            let cause = format!("The function {} is in a dry run and would delete nothing", function.name);
-            return Err(refusal(cause, "Deploy it with DryRun set to false"));
+        if let Some(halt) = settings.dry_run.then_some(Halt::DryRun).or(halt) {
+            return Err(refusal(format!("The function {} is {halt}", function.name), &function.how_to_end(halt)));
+        }
+        if let Some(cause) = target::identify(aws, &function.name).await.ok().as_ref().and_then(target::other_version) {
+            return Err(refusal(cause, "Upgrade the older one"));
         }
         let wiring = Wiring::read(aws, &function, patience()).await;
-        if wiring.is_paused() {
-            return Err(refusal(format!("The function {} is paused", function.name), function.how_to_resume()));
-        }
+        let instance_type = options.instance_type.as_deref().map_or(USUAL_TYPE, str::trim);
         let labels = settings
             .selector
             .example("drill")
             .ok_or_else(|| refusal("No Node can match the function's selector", "Mend its Selector"))?;
         require_rights(reaper).await?;
         let mut warnings = warnings_about(&wiring);
-        warnings.extend(warnings_from_inside(aws, &function).await?);
+        warnings.extend(warnings_from_inside(aws, &function).await);
         if timeout <= settings.grace {
             warnings.push(format!("The timeout is within the function's grace of {}.", span(settings.grace)));
         }
         Ok(Self {
             options,
-            is_an_earlier_release: target::identify(aws, &function.name).await.err() == Some(NoReply::EarlierRelease),
-            event_rule: if let Ok(Link::Enabled(rule)) = wiring.event { Some(rule) } else { None },
+            instance_type,
+            event_rule: if let Ok(Link::Enabled(rule) | Link::Unclear(rule)) = wiring.event {
+                Some(rule)
+            } else {
+                None
+            },
             timeout,
-            image: options
-                .image_id
-                .as_deref()
-                .map_or_else(|| latest_image(&options.instance_type), |id| id.trim().into()),
+            image: options.image_id.as_deref().map_or_else(|| latest_image(instance_type), |id| id.trim().into()),
             subnets: match &options.subnet_id {
                 Some(subnet) => vec![subnet.trim().into()],
                 None => subnets_of_ready_nodes(reaper, &settings).await?,
@@ -109,7 +116,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn describe(&self) -> String {
-        let (kind, timeout) = (self.options.instance_type.trim(), span(self.timeout));
+        let (kind, timeout) = (self.instance_type, span(self.timeout));
         let price = match kind.ends_with(".nano") {
             true => "With its disk it costs about one US cent an hour, billed by the second",
             false => "It costs that type's on-demand price, and that of its disk",
@@ -172,7 +179,7 @@ async fn require_rights(reaper: &LiveReaper) -> Result<(), Failure> {
 
 fn warnings_about(wiring: &Wiring) -> Vec<String> {
     let warn = |link: &Result<Link, Unanswered>, what: &str| match link {
-        Ok(Link::Enabled(_)) => None,
+        Ok(Link::Enabled(_) | Link::Unclear(_)) => None,
         Ok(Link::Disabled(rule)) => Some(format!("The rule {rule}, which {what}, is disabled.")),
         Ok(Link::Missing) => Some(format!("The function has no rule that {what}.")),
         Err(why) => Some(format!("We cannot see whether a rule {what}: {why}.")),
@@ -180,21 +187,13 @@ fn warnings_about(wiring: &Wiring) -> Vec<String> {
     warn(&wiring.sweep, "starts sweeps").into_iter().chain(warn(&wiring.event, "sends terminations")).collect()
 }
 
-async fn warnings_from_inside(aws: &Aws, function: &Deployed) -> Result<Vec<String>, Failure> {
-    let checks = match self_check(aws, function).await {
+async fn warnings_from_inside(aws: &Aws, function: &Deployed) -> Vec<String> {
+    let checks = match self_check(aws, &function.name, None).await {
         Ok(checkup) => checkup.checks,
-        Err(why) => return Ok(vec![format!("The function could not be invoked, since {why}.")]),
+        Err(why) => return vec![format!("The function could not be invoked, since {why}.")],
     };
-    if checks.iter().any(|check| check.detail.contains(KILL_SWITCH)) {
-        return Err(refusal(
-            "The function is paused by the kill switch",
-            &format!("`{}` shows how to resume it", crate::shell::reaper("doctor")),
-        ));
-    }
     let failed = checks.iter().filter(|check| check.status == Status::Fail);
-    Ok(failed
-        .map(|it| format!("The function's self-check fails at {}. {}", it.name, excerpt(&it.detail, 600)))
-        .collect())
+    failed.map(|it| format!("The function's self-check fails at {}. {}", it.name, excerpt(&it.detail, 600))).collect()
 }
 
 /// An address alone could be that of another VPC's instance.

@@ -68,12 +68,16 @@ impl<'a> Progress<'a> {
     /// `result` is `None` in a dry run.
     pub fn finish(self, result: Option<Result<(), Fault>>) -> Result<Exit, Failure> {
         let (is_dry_run, fault) = (result.is_none(), result.and_then(Result::err));
+        let has_released = self.timeline.entry(DrillStep::Released).is_some();
         let ok = fault.is_none() && self.left_behind.is_empty();
         self.cleared.iter().for_each(|name| self.say(&format!("Removed {name}, which an earlier drill left.")));
         match &fault {
             Some(Fault { step, message }) => self.say(&format!("Failed at the step {step}. {message}")),
             None if is_dry_run => {}
-            None => self.say(&format!("{}: the function did its work.", if ok { "Passed" } else { "Not finished" })),
+            None => {
+                let work = if has_released { "did its work" } else { "deleted the Node, but no release was seen" };
+                self.say(&format!("{}: the function {work}.", if ok { "Passed" } else { "Not finished" }))
+            }
         }
         self.left_behind.iter().for_each(|sentence| self.say(sentence));
         if !is_dry_run && self.left_behind.is_empty() {
@@ -84,7 +88,8 @@ impl<'a> Progress<'a> {
                 "ok": ok,
                 "dry_run": is_dry_run,
                 "function": self.plan.function.name,
-                "instance_type": self.plan.options.instance_type.trim(),
+                "instance_type": self.plan.instance_type,
+                "released": has_released,
                 "subnets": self.plan.subnets,
                 "timeout_seconds": self.plan.timeout.as_secs(),
                 "instance": self.instance,

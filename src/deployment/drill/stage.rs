@@ -24,9 +24,14 @@ use crate::model::{DrillInstance, Stamp, StandIn};
 use crate::report::Notice;
 use crate::text::span;
 
+/// An account on AWS's free plan may launch nothing smaller.
+const FREE_PLAN_TYPE: &str = "t3.micro";
 /// Another subnet may do better.
 const NOT_IN_THIS_SUBNET: [&str; 3] =
     ["Unsupported", "InsufficientInstanceCapacity", "InsufficientFreeAddressesInSubnet"];
+
+const NO_RELEASE: &str = "The drill saw no release, so that is not proven. A Node is not released if releases are off, or if \
+    its grace ends before EC2 lists the termination. Otherwise, look in the function's log for a patch that was refused.";
 
 pub struct Stage<'a> {
     reaper: &'a LiveReaper,
@@ -59,7 +64,7 @@ impl<'a> Stage<'a> {
         let judge = DrillJudge::new(Expectations {
             node: node.name.clone(),
             function: self.plan.function.name.clone(),
-            is_an_earlier_release: self.plan.is_an_earlier_release,
+            region: self.reaper.cloud.0.config.region.to_string(),
             event_rule: self.plan.event_rule.clone(),
             is_to_be_adopted,
             grace: self.plan.settings.grace,
@@ -76,20 +81,33 @@ impl<'a> Stage<'a> {
     }
 
     async fn launch(&mut self) -> AwsResult<DrillInstance> {
-        let (options, mut subnets) = (self.plan.options, self.plan.subnets.iter().peekable());
+        let (plan, mut subnets) = (self.plan, self.plan.subnets.iter());
+        let given_group = plan.options.security_group_id.as_deref().map(str::trim);
+        let own_group = plan.function.vpc_config.iter().flat_map(|vpc| &vpc.security_group_ids).next();
+        let mut other_group = own_group.map(String::as_str).filter(|_| given_group.is_none());
+        let mut other_type = plan.options.instance_type.is_none().then_some(FREE_PLAN_TYPE);
+        let mut wanted = Launch {
+            stamp: &self.stamp,
+            attempt: 0,
+            image: &plan.image,
+            instance_type: plan.instance_type,
+            subnet: subnets.next().map_or("", String::as_str),
+            security_group: given_group,
+            minutes_to_live: plan.timeout.unsigned_abs().as_secs().div_ceil(60),
+        };
         loop {
-            let wanted = Launch {
-                stamp: &self.stamp,
-                image: &self.plan.image,
-                instance_type: options.instance_type.trim(),
-                subnet: subnets.next().map_or("", String::as_str),
-                security_group: options.security_group_id.as_deref().map(str::trim),
-                minutes_to_live: self.plan.timeout.unsigned_abs().as_secs().div_ceil(60),
-            };
+            wanted.attempt += 1;
             match launch(&self.reaper.cloud.0, &wanted).await {
                 Ok(machine) => return Ok(self.made.machine.insert(machine).clone()),
                 Err(why) if NOT_IN_THIS_SUBNET.contains(&why.error.code()) => {
-                    subnets.peek().ok_or(why)?;
+                    wanted.subnet = subnets.next().ok_or(why)?
+                }
+                Err(why) if why.error.code() == "InvalidParameterCombination" && other_type.is_some() => {
+                    wanted.instance_type = other_type.take().ok_or(why)?
+                }
+                // In a VPC that is shared to us, the default group is the owner's.
+                Err(why) if !why.error.is_transient() && other_group.is_some() => {
+                    wanted.security_group = other_group.take()
                 }
                 Err(why) => {
                     self.made.launch_is_in_doubt = why.error.is_transient() && !why.error.is_throttle();
@@ -163,6 +181,9 @@ impl<'a> Stage<'a> {
             match &last {
                 Move::Pass(warning) => {
                     warning.iter().for_each(|warning| progress.warn(warning.clone()));
+                    if progress.timeline.entry(DrillStep::Released).is_none() {
+                        progress.warn(NO_RELEASE.into());
+                    }
                     return Ok(());
                 }
                 Move::Fail(fault) => return Err(fault.clone()),

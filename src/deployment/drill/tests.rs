@@ -15,7 +15,7 @@ fn expected() -> Expectations {
     Expectations {
         node: "stand-in".into(),
         function: "reaper".into(),
-        is_an_earlier_release: false,
+        region: "us-east-1".into(),
         event_rule: Some("on-termination".into()),
         is_to_be_adopted: false,
         grace: SignedDuration::from_mins(2),
@@ -59,6 +59,7 @@ fn play(expected: Expectations, script: &[(i64, Happening)]) -> (Move, i64, Time
                     reason: reason.into(),
                     trigger: trigger.map(Into::into),
                     function: function.map(Into::into),
+                    region: Some("us-east-1".into()),
                 }),
             }
         }
@@ -129,8 +130,8 @@ fn each_failure_names_the_step_that_did_not_happen() {
         assert_eq!(outcome(expected(), &script), ending, "{script:?}");
     }
     assert_eq!(outcome(Expectations { is_to_be_adopted: true, ..expected() }, &[]), "adopted fails at 720");
-    let earlier = Expectations { is_an_earlier_release: true, ..expected() };
-    assert_eq!(outcome(earlier, &deleted(230, Told("NodeDeleted", None, None), &[])), "warns at 231");
+    let elsewhere = Expectations { region: "eu-west-1".into(), ..expected() };
+    assert_eq!(outcome(elsewhere, &deleted(230, by("event", "NodeDeleted"), &[])), "deleted fails at 231");
 }
 
 proptest! {

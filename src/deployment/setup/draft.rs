@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::parameters::Parameters;
+use super::parameters::{Parameter, Parameters};
 
 /// What a look at the cluster or the account gave, and why.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,64 +58,51 @@ pub struct Draft {
     /// What else the user may want to do.
     pub next: Vec<String>,
     #[serde(skip)]
-    given: BTreeSet<String>,
+    given: Parameters,
     /// With a stack, a finding sets only the parameters in `reopened`.
     #[serde(skip)]
     has_stack: bool,
     #[serde(skip)]
-    reopened: BTreeSet<&'static str>,
+    reopened: BTreeSet<Parameter>,
 }
 
 impl Draft {
     /// A flag goes before what the stack has, and that before a finding.
-    pub fn new(given: Parameters, of_the_stack: Option<Parameters>) -> Self {
+    pub fn new(given: &Parameters, of_the_stack: Option<&Parameters>) -> Self {
         Self {
             findings: Vec::new(),
             next: Vec::new(),
-            given: given.keys().cloned().collect(),
+            given: given.clone(),
             has_stack: of_the_stack.is_some(),
             reopened: BTreeSet::new(),
-            parameters: of_the_stack.into_iter().flatten().chain(given).collect(),
+            parameters: of_the_stack.cloned().unwrap_or_default().with(given),
         }
     }
 
-    pub fn get(&self, parameter: &str) -> &str {
-        self.parameters.get(parameter).map_or("", String::as_str)
+    pub fn set(&mut self, parameter: Parameter, value: impl ToString) {
+        self.parameters.set(parameter, value);
     }
 
-    pub fn list(&self, parameter: &str) -> Vec<String> {
-        self.get(parameter).split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+    pub fn was_given(&self, parameter: Parameter) -> bool {
+        self.given.mentions(parameter)
     }
 
-    /// The name of the secret or the parameter that holds the kubeconfig, or nothing.
-    pub fn store(&self) -> String {
-        self.get("KubeconfigSecret").to_owned() + self.get("KubeconfigParameter")
-    }
-
-    pub fn set(&mut self, parameter: &str, value: impl ToString) {
-        self.parameters.insert(parameter.into(), value.to_string());
-    }
-
-    pub fn was_given(&self, parameter: &str) -> bool {
-        self.given.contains(parameter)
-    }
-
-    pub fn is_open(&self, parameter: &str) -> bool {
-        !self.was_given(parameter) && (!self.has_stack || self.reopened.contains(parameter))
+    pub fn is_open(&self, parameter: Parameter) -> bool {
+        !self.was_given(parameter) && (!self.has_stack || self.reopened.contains(&parameter))
     }
 
     /// For parameters whose value in the stack no longer fits the others.
-    pub fn reopen(&mut self, parameters: &[&'static str]) {
+    pub fn reopen(&mut self, parameters: &[Parameter]) {
         self.reopened.extend(parameters);
     }
 
     /// For a value that the stack has, though not as a parameter.
-    pub fn keep(&mut self, parameter: &str, value: &str) {
+    pub fn keep(&mut self, parameter: Parameter, value: &str) {
         self.offer(parameter, value);
-        self.reopened.remove(parameter);
+        self.reopened.remove(&parameter);
     }
 
-    pub fn offer(&mut self, parameter: &str, value: impl ToString) {
+    pub fn offer(&mut self, parameter: Parameter, value: impl ToString) {
         if self.is_open(parameter) {
             self.set(parameter, value);
         }
@@ -126,7 +113,7 @@ impl Draft {
         self.findings.push(Finding { name, status: standing, value, why });
     }
 
-    pub fn settle(&mut self, name: &'static str, parameter: &str, found: Found) {
+    pub fn settle(&mut self, name: &'static str, parameter: Parameter, found: Found) {
         if self.is_open(parameter) {
             self.set(parameter, &found.value);
             return self.note(name, found);
@@ -144,5 +131,13 @@ impl Draft {
 
     pub fn obstacle(&self) -> Option<&Finding> {
         self.findings.iter().find(|finding| finding.status == Standing::Blocked)
+    }
+}
+
+impl std::ops::Deref for Draft {
+    type Target = Parameters;
+
+    fn deref(&self) -> &Parameters {
+        &self.parameters
     }
 }

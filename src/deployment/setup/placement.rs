@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Found;
 use super::inventory::{Ec2Instance, Peering};
-use crate::model::{InstanceId, Node, Region, Source};
+use crate::model::{Identity, InstanceId, Node, Region, Source};
 use crate::text::count;
 
 /// The region that most Nodes point to, with how many do.
@@ -68,6 +68,16 @@ pub fn adoption(ready: &[&Node]) -> Found {
         Some(source) => source != Source::ProviderId,
         None => node.identity.lacks_annotation(),
     };
+    let malformed = ready.iter().filter(|node| node.identity == Identity::Malformed).count();
+    if malformed > 0 {
+        let why = format!(
+            "The providerID is malformed on {}, which the function will leave alone. User data that reads the metadata \
+             service with no token gives aws:////. Mend it, and have those Nodes join again (docs/node-identity.md)",
+            count(malformed, "Ready Node")
+        );
+        let needs_adoption = ready.iter().any(|node| is_unnamed(&node));
+        return if malformed == ready.len() { Found::blocked(why) } else { Found::unsure(needs_adoption, why + ".") };
+    }
     match ready.iter().filter(is_unnamed).count() {
         0 => Found::sure(false, "No Ready Node needs it."),
         unnamed => Found::sure(true, format!("There is no AWS providerID on {}.", count(unnamed, "Ready Node"))),
@@ -76,7 +86,7 @@ pub fn adoption(ready: &[&Node]) -> Found {
 
 /// A tag of the usual form that all the cluster's instances carry.
 pub fn cluster_tag<'a>(machines: &[&'a Ec2Instance]) -> Option<&'a str> {
-    let is_on_all = |key: &&str| machines.iter().all(|machine| machine.tags.iter().any(|tag| tag.key == *key));
-    let keys = machines.first()?.tags.iter().map(|tag| tag.key.as_str());
+    let is_on_all = |key: &&str| machines.iter().all(|machine| machine.tags.contains_key(*key));
+    let keys = machines.first()?.tags.keys().map(String::as_str);
     keys.filter(|key| key.starts_with("kubernetes.io/cluster/")).find(is_on_all)
 }

@@ -3,33 +3,41 @@
 use std::collections::BTreeMap;
 
 use super::draft::Found;
-use super::inventory::{Endpoint, NatGateway, Read, Route, RouteTable, Subnet};
+use super::inventory::{Endpoint, NatGateway, Read, Route, RouteTable, SecurityGroup, Subnet};
 use crate::model::Region;
+use crate::shell;
 
-/// The commercial regions for which AWS lists no IPv6 endpoint of EC2, in December 2026.
-const WITHOUT_IPV6: [&str; 15] = [
-    "ap-east-2",
-    "ap-northeast-3",
-    "ap-south-2",
-    "ap-southeast-3",
-    "ap-southeast-4",
-    "ap-southeast-5",
-    "ap-southeast-6",
-    "ap-southeast-7",
-    "ca-west-1",
-    "eu-central-2",
-    "eu-south-2",
-    "il-central-1",
-    "me-central-1",
-    "mx-central-1",
-    "sa-west-1",
+/// The regions for which AWS lists an IPv6 endpoint of EC2, in December 2026.
+const WITH_IPV6: [&str; 20] = [
+    "af-south-1",
+    "ap-east-1",
+    "ap-northeast-1",
+    "ap-northeast-2",
+    "ap-south-1",
+    "ap-southeast-1",
+    "ap-southeast-2",
+    "ca-central-1",
+    "eu-central-1",
+    "eu-north-1",
+    "eu-south-1",
+    "eu-west-1",
+    "eu-west-2",
+    "eu-west-3",
+    "me-south-1",
+    "sa-east-1",
+    "us-east-1",
+    "us-east-2",
+    "us-west-1",
+    "us-west-2",
 ];
 /// US dollars a month for two zones, at the prices of us-east-1.
 const ENDPOINT_COST: f64 = 14.6;
 const NAT_COST: u32 = 66;
 const ZONES: usize = 2;
 
+#[derive(Clone)]
 pub struct Network {
+    pub vpc: String,
     pub region: Region,
     /// Those that the function calls, as an endpoint's name ends.
     pub services: Vec<&'static str>,
@@ -37,6 +45,7 @@ pub struct Network {
     pub tables: Read<RouteTable>,
     pub gateways: Read<NatGateway>,
     pub endpoints: Read<Endpoint>,
+    pub groups: Read<SecurityGroup>,
 }
 
 /// The better comes first.
@@ -96,7 +105,7 @@ impl Network {
     /// Whether a function in these subnets must have IPv6, or cannot. `None` leaves the choice open.
     pub fn dual_stack_in(&self, ids: &[String]) -> Option<bool> {
         let subnets = Vec::from_iter(self.subnets.iter().flatten().filter(|it| ids.contains(&it.subnet_id)));
-        if subnets.iter().any(|it| it.ipv6_cidr_block_association_set.is_empty()) {
+        if subnets.iter().any(|it| !it.has_public_ipv6()) {
             return Some(false);
         }
         subnets.iter().any(|it| matches!(self.reach(it), Reach::Ipv6(_))).then_some(true)
@@ -110,22 +119,50 @@ impl Network {
     }
 
     fn has_ipv6(&self) -> bool {
-        self.region.partition().name == "aws" && !WITHOUT_IPV6.contains(&self.region.as_str())
+        WITH_IPV6.contains(&self.region.as_str())
     }
 
-    fn lacking_endpoints(&self) -> Vec<&str> {
-        let serves = |endpoint: &Endpoint, service: &str| {
+    fn endpoint_for(&self, service: &str) -> Option<&Endpoint> {
+        self.endpoints.iter().flatten().find(|endpoint| {
             endpoint.service_name.ends_with(&format!(".{}.{service}", self.region))
                 && endpoint.private_dns_enabled
                 && endpoint.state.eq_ignore_ascii_case("available")
-        };
-        let lacks = |service: &&str| !self.endpoints.iter().flatten().any(|endpoint| serves(endpoint, service));
-        self.services.iter().copied().filter(lacks).collect()
+        })
+    }
+
+    fn lacking_endpoints(&self) -> Vec<&str> {
+        self.services.iter().copied().filter(|service| self.endpoint_for(service).is_none()).collect()
+    }
+
+    pub fn group(&self, id: &str) -> Option<&SecurityGroup> {
+        self.groups.iter().flatten().find(|group| group.group_id == id)
+    }
+
+    /// An endpoint with private DNS takes its service's traffic, also where there is a NAT gateway.
+    pub fn endpoint_in_the_way(&self, subnets: &[String], own_groups: &[String]) -> Option<Found> {
+        let subnets = Vec::from_iter(self.subnets.iter().flatten().filter(|it| subnets.contains(&it.subnet_id)));
+        self.services.iter().find_map(|service| {
+            let ids = &self.endpoint_for(service)?.groups;
+            let first = &ids.first()?.group_id;
+            let groups = Vec::from_iter(ids.iter().filter_map(|it| self.group(&it.group_id)));
+            let is_a_member = groups.iter().flat_map(|it| it.admitted_groups(443)).any(|id| own_groups.contains(id));
+            let shut_out = subnets.iter().find(|subnet| !is_a_member && !groups.iter().any(|it| it.admits(&subnet.cidr_block, 443)))?;
+            let admit = shell::aws("ec2 authorize-security-group-ingress --protocol tcp --port 443 --group-id").value(first);
+            let admit = admit.words("--cidr").value(&shut_out.cidr_block).words("--region").value(&self.region);
+            let is_unread = groups.len() < ids.len() || groups.iter().flat_map(|it| it.rules_for(443)).any(|rule| !rule.prefix_list_ids.is_empty());
+            Some(match is_unread {
+                true => Found::unsure(first, format!("Whether the endpoint for {service} admits the function is unknown. If not, run `{admit}`.")),
+                false => Found::blocked(format!(
+                    "The endpoint for {service} takes all of that service's traffic, and its group does not admit {}. Run `{admit}`, or pass --security-group-ids with a group that it admits",
+                    shut_out.subnet_id
+                )),
+            })
+        })
     }
 
     fn reach(&self, subnet: &Subnet) -> Reach {
         if self.lacking_endpoints().is_empty() {
-            return Reach::Ipv4("by the VPC's endpoints, whose security groups must admit the function".into());
+            return Reach::Ipv4("by the VPC's endpoints".into());
         }
         let tables = match &self.tables {
             Ok(tables) => tables,
@@ -140,7 +177,7 @@ impl Network {
 
     fn reach_by(&self, route: &Route, subnet: &Subnet) -> Reach {
         let (egress_only, nat) = (&route.egress_only_internet_gateway_id, &route.nat_gateway_id);
-        let is_dual_stack = !subnet.ipv6_cidr_block_association_set.is_empty() && self.has_ipv6();
+        let is_dual_stack = subnet.has_public_ipv6() && self.has_ipv6();
         if route.destination_ipv6_cidr_block == "::/0" && !egress_only.is_empty() && is_dual_stack {
             return Reach::Ipv6(format!("over IPv6 by {egress_only}"));
         }
@@ -188,7 +225,7 @@ mod tests {
 
     /// Subnet `a` has the route by a table of its own, and `b` by the main one. `p` is public.
     fn network(name: &str, route: Value) -> Network {
-        let subnet = |id: &str, zone: &str| json!({"SubnetId": id, "AvailabilityZone": format!("{name}{zone}"), "AvailableIpAddressCount": 9, "Ipv6CidrBlockAssociationSet": [{}]});
+        let subnet = |id: &str, zone: &str| json!({"SubnetId": id, "AvailabilityZone": format!("{name}{zone}"), "AvailableIpAddressCount": 9, "CidrBlock": "10.0.1.0/24", "Ipv6CidrBlockAssociationSet": [{"Ipv6CidrBlockState": {"State": "associated"}}]});
         let public = json!({"DestinationCidrBlock": "0.0.0.0/0", "GatewayId": "igw-1"});
         let tables = json!([
             {"Associations": [{"SubnetId": "p"}], "Routes": [public]},
@@ -208,6 +245,8 @@ mod tests {
             tables: Ok(from_value(tables).unwrap()),
             gateways: Ok(from_value(gateways).unwrap()),
             endpoints: Ok(Vec::new()),
+            vpc: "vpc-1".into(),
+            groups: Ok(Vec::new()),
         }
     }
 
@@ -245,6 +284,7 @@ mod tests {
             service_name: format!("com.amazonaws.us-east-1.{service}"),
             state: "available".into(),
             private_dns_enabled,
+            groups: Vec::new(),
         };
         let mut network = network("us-east-1", to("GatewayId", "igw-1"));
         network.endpoints = Ok(vec![endpoint("ec2", true), endpoint("secretsmanager", false)]);
@@ -273,6 +313,39 @@ mod tests {
 
     #[test]
     fn ipv6_is_offered_only_where_the_region_has_it() {
-        assert!(!network("il-central-1", to("GatewayId", "igw-1")).choose(&[]).0.why.contains("IPv6"));
+        for region in ["il-central-1", "me-west-1", "cn-north-1"] {
+            assert!(!network(region, to("GatewayId", "igw-1")).choose(&[]).0.why.contains("IPv6"), "{region}");
+        }
+    }
+
+    #[test]
+    fn a_private_or_disassociated_ipv6_block_is_no_way_out() {
+        for (state, attribute, expected) in
+            [("associated", "public", true), ("associated", "private", false), ("disassociated", "public", false)]
+        {
+            let block = json!({"Ipv6CidrBlockState": {"State": state}, "Ipv6AddressAttribute": attribute});
+            let subnet: Subnet = from_value(json!({"Ipv6CidrBlockAssociationSet": [block]})).unwrap();
+            assert_eq!(subnet.has_public_ipv6(), expected, "{state} {attribute}");
+        }
+    }
+
+    #[test]
+    fn an_endpoint_must_admit_the_function_also_beside_a_nat_gateway() {
+        let mut network = network("us-east-1", to("NatGatewayId", "nat-1"));
+        let endpoint = json!({"ServiceName": "com.amazonaws.us-east-1.ec2", "State": "available", "PrivateDnsEnabled": true, "Groups": [{"GroupId": "sg-e"}]});
+        network.endpoints = Ok(vec![from_value(endpoint).unwrap()]);
+        for (source, own, expected) in [
+            (json!({"IpRanges": [{"CidrIp": "10.0.0.0/16"}]}), "", None),
+            (json!({"IpRanges": [{"CidrIp": "10.0.1.0/28"}]}), "", Some(Standing::Blocked)),
+            (json!({"UserIdGroupPairs": [{"GroupId": "sg-nodes"}]}), "", Some(Standing::Blocked)),
+            (json!({"UserIdGroupPairs": [{"GroupId": "sg-nodes"}]}), "sg-nodes", None),
+            (json!({"PrefixListIds": [{}]}), "", Some(Standing::Unknown)),
+        ] {
+            let mut rule = source.clone();
+            (rule["IpProtocol"], rule["FromPort"], rule["ToPort"]) = (json!("tcp"), json!(443), json!(443));
+            network.groups = Ok(vec![from_value(json!({"GroupId": "sg-e", "IpPermissions": [rule]})).unwrap()]);
+            let found = network.endpoint_in_the_way(&["a".into()], &[own.into()]);
+            assert_eq!(found.map(|found| found.standing), expected, "{source}");
+        }
     }
 }

@@ -1,23 +1,31 @@
-//! The addresses by which a function reaches the API server, and the security group in its way.
+//! The addresses by which a function reaches the API server, and how it finds their successors.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 use url::Url;
 
-use super::draft::Found;
-use super::inventory::{Ec2Instance, LoadBalancer, SecurityGroup};
+use super::draft::{Draft, Found};
+use super::facts::{AdminServer, Facts, USUAL_NAMES};
+use super::inventory::Ec2Instance;
+use super::parameters::Parameter::{ApiPort, ApiServer, ApiTlsName, DualStack, FindServers, SubnetIds, Vpc};
+use super::{network, placement};
+use crate::model::Node;
+use crate::settings::ServerFilter;
+use crate::settings::api::{MOST_SERVERS, address_in};
 use crate::text::count;
 
-const MOST_SERVERS: usize = 9;
+pub struct ApiServerHost<'a> {
+    /// Its instance's private address, since the one that it advertises may be public or a VPN's.
+    pub address: SocketAddr,
+    pub aliases: Vec<IpAddr>,
+    pub instance: Option<&'a Ec2Instance>,
+}
 
-pub struct Clues<'a> {
-    /// The kubeconfig's server, and what its host resolves to here.
-    pub own: &'a Url,
-    pub resolved: &'a [IpAddr],
-    /// The addresses of the Ready control-plane Nodes, with the port that the API server listens on.
-    pub control_plane: &'a [SocketAddr],
-    /// All that those Nodes list, an overlay's too.
-    pub aliases: &'a [IpAddr],
+impl ApiServerHost<'_> {
+    fn is_at(&self, address: IpAddr) -> bool {
+        self.aliases.contains(&address) || self.instance.is_some_and(|it| it.is_at(address))
+    }
 }
 
 /// 100.64.0.0/10 is a VPC's as often as a VPN's.
@@ -32,123 +40,188 @@ pub fn is_private(address: &IpAddr) -> bool {
     }
 }
 
+fn runs_only_etcd(node: &Node) -> bool {
+    let has = |role| node.labels.has_key(&format!("node-role.kubernetes.io/{role}"));
+    has("etcd") && !has("control-plane") && !has("controlplane") && !has("master")
+}
+
+/// Those that the cluster lists. Where none of those is an instance that we see, its control-plane Nodes.
+pub fn of<'a>(facts: &Facts, instances: &'a [Ec2Instance]) -> Vec<ApiServerHost<'a>> {
+    let own_port = Url::parse(&facts.admin.url)
+        .ok()
+        .filter(|_| !facts.admin.is_a_gateway)
+        .and_then(|url| url.port_or_known_default());
+    let port = facts.endpoints.first().map(SocketAddr::port).or(own_port).unwrap_or(6443);
+    let host = |instance: Option<&'a Ec2Instance>, aliases: Vec<IpAddr>| {
+        let address = instance.and_then(|it| it.private_ip_address).map(IpAddr::from).or(aliases.first().copied())?;
+        Some(ApiServerHost { address: SocketAddr::new(address, port), aliases, instance })
+    };
+    let addresses_of = |node: &Node| Vec::from_iter(node.addresses.iter().copied().map(IpAddr::from));
+    let instance_of = |node: &Node| placement::candidates(node, instances).first().copied();
+    let listed = facts.endpoints.iter().map(SocketAddr::ip).filter_map(|address| {
+        let node = facts.nodes.iter().find(|node| node.is_ready() && addresses_of(node).contains(&address));
+        host(Some(node.and_then(instance_of).or(instances.iter().find(|it| it.is_at(address)))?), vec![address])
+    });
+    let listed = Vec::from_iter(listed);
+    let nodes = facts.nodes.iter().filter(|node| node.is_ready() && node.control_plane && !runs_only_etcd(node));
+    if listed.is_empty() {
+        nodes.filter_map(|node| host(instance_of(node), addresses_of(node))).collect()
+    } else {
+        listed
+    }
+}
+
+fn urls(servers: &[ApiServerHost]) -> Vec<String> {
+    servers.iter().take(MOST_SERVERS).map(|server| format!("https://{}", server.address)).collect()
+}
+
 /// Also returns whether the function must be in a VPC to reach them.
-pub fn addresses(Clues { own, resolved, control_plane, aliases }: &Clues) -> (Found, bool) {
-    let own = own.as_str().trim_end_matches('/');
-    let primaries = Vec::from_iter(control_plane.iter().map(SocketAddr::ip));
-    let is_one_server = resolved.iter().any(|address| primaries.contains(address) || aliases.contains(address));
-    let is_on_a_vpn = resolved.iter().any(is_shared) && !primaries.is_empty() && !primaries.iter().any(is_shared);
-    let is_local = |address: &IpAddr| address.is_loopback() || address.is_unspecified();
-    let what = match resolved {
+fn addresses(admin: &AdminServer, servers: &[ApiServerHost], is_the_only_way: bool) -> (Found, bool) {
+    let AdminServer { url, resolved, .. } = admin;
+    let is_in_shared_space = servers.is_empty() || servers.iter().any(|server| is_shared(&server.address.ip()));
+    let public = |why: &str| (Found::sure(url, format!("It is the kubeconfig's, and public. {why}")), false);
+    let what = match resolved.as_slice() {
+        _ if admin.is_a_gateway => "is a gateway, which takes no token of the cluster's",
         [] => "has a name that does not resolve here",
-        _ if resolved.iter().any(is_local) => "is a loopback address",
-        _ if is_one_server => "is one server's, and would die with it",
-        _ if is_on_a_vpn => "seems to be on a VPN",
-        _ if resolved.iter().all(is_private) => {
-            return (Found::sure(own, "It is the kubeconfig's, and private."), true);
+        _ if resolved.iter().any(|it| it.is_loopback() || it.is_unspecified()) => "is a loopback address",
+        _ if resolved.iter().any(|it| servers.iter().any(|server| server.is_at(*it))) => {
+            "is one server's, and would die with it"
         }
-        _ if control_plane.is_empty() => {
-            return (Found::sure(own, "It is the kubeconfig's, and public. No Ready Node is a server."), false);
+        _ if resolved.iter().any(is_shared) && !is_in_shared_space => "seems to be on a VPN",
+        _ if resolved.iter().all(is_private) => {
+            return (Found::sure(url, "It is the kubeconfig's, and private."), true);
+        }
+        _ if servers.is_empty() => return public("No API server is an instance of this cluster."),
+        _ if is_the_only_way => {
+            return public("It admits every address, and no subnet would let a function reach AWS.");
         }
         _ => "is public",
     };
-    if control_plane.is_empty() {
+    if servers.is_empty() {
         let why = format!(
-            "The kubeconfig's server {what}, and no Ready Node is a server with an IPv4 address. Pass --api-server"
+            "The kubeconfig's server {what}, and no API server has an IPv4 address that we see. Pass --api-server"
         );
         return (Found::blocked(why), true);
     }
-    let urls: Vec<_> = control_plane.iter().take(MOST_SERVERS).map(|server| format!("https://{server}")).collect();
-    let why = format!("The kubeconfig's server {what}, so this is from {}.", count(urls.len(), "control-plane Node"));
-    (Found::sure(urls.join(","), why), true)
+    let why = format!("The kubeconfig's server {what}, so this is from {}.", count(servers.len(), "API server"));
+    (Found::sure(urls(servers).join(","), why), true)
 }
 
-/// A load balancer with no group leaves the servers' own in the way, where their own port counts.
-pub fn guarded_port(balancer: Option<&LoadBalancer>, dialled: u16, listening: Option<u16>) -> u16 {
-    listening.filter(|_| balancer.is_some_and(|it| it.security_groups.is_empty())).unwrap_or(dialled)
-}
-
-/// `groups` may be empty if they could not be read.
-pub fn guarding_group(
-    balancer: Option<&LoadBalancer>,
-    servers: &[&Ec2Instance],
-    cluster: &[&Ec2Instance],
-    groups: &[SecurityGroup],
-    port: u16,
-) -> Found {
-    if let Some(group) = balancer.and_then(|balancer| balancer.security_groups.first()) {
-        return Found::sure(group, format!("It is the load balancer's. The stack adds a rule for port {port} to it."));
+/// Returns whether the function must be in a VPC.
+pub fn choose(facts: &Facts, servers: &[ApiServerHost], instances: &[Ec2Instance], draft: &mut Draft) -> bool {
+    let admin = &facts.admin;
+    let is_the_only_way = network::has_no_way_out(facts, instances, draft) && network::is_open_to_all(facts, servers);
+    let (found, needs_a_vpc) = addresses(admin, servers, is_the_only_way);
+    match mended_list(facts, servers, draft) {
+        Some(mended) => {
+            draft.set(ApiServer, &mended.value);
+            draft.note("servers", mended);
+        }
+        None => draft.settle("servers", ApiServer, found),
     }
-    let has = |machine: &&Ec2Instance, id: &str| machine.security_groups.iter().any(|group| group.group_id == id);
-    let opens_the_port = |id: &str| {
-        let rules = groups.iter().filter(|group| group.group_id == id).flat_map(|group| &group.ip_permissions);
-        rules.filter_map(|rule| Some(rule.from_port?..=rule.to_port?)).any(|ports| ports.contains(&port.into()))
-    };
-    let ids = servers.iter().take(1).flat_map(|server| &server.security_groups).map(|group| group.group_id.as_str());
-    let shared = ids.filter(|id| servers.iter().all(|server| has(server, id)));
-    // The one that guards the port today, and then the one that the fewest workers share.
-    match shared.min_by_key(|id| (!opens_the_port(id), cluster.iter().filter(|machine| has(machine, id)).count())) {
-        Some(id) if balancer.is_some() => Found::unsure(
-            id,
-            format!(
-                "The load balancer has none, so the stack adds a rule for port {port} to the servers'. They may also have to admit the subnets' addresses."
-            ),
-        ),
-        Some(id) => Found::sure(id, format!("Every server has it. The stack adds a rule for port {port} to it.")),
-        None => Found::unsure(
-            "",
-            format!(
-                "It is unknown, since we see no group that all servers have. Pass --api-security-group, or admit the function on port {port} yourself."
-            ),
-        ),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    #[test]
-    fn the_kubeconfigs_address_is_used_only_if_it_is_private_and_outlives_a_server() {
-        let both = "https://10.0.1.10:6443,https://10.0.2.10:6443";
-        let servers = ["10.0.1.10:6443", "10.0.2.10:6443"].map(|server| server.parse().unwrap());
-        for (resolved, servers, expected, in_a_vpc) in [
-            ("127.0.0.1", &servers[..], both, true),
-            ("203.0.113.7", &servers, both, true),
-            ("10.0.1.10", &servers, both, true),
-            ("10.8.0.1", &servers, both, true),
-            ("100.101.102.103", &servers, both, true),
-            ("10.0.9.9", &servers, "https://api:443", true),
-            ("203.0.113.7", &[], "https://api:443", false),
-            ("127.0.0.1", &[], "", true),
-        ] {
-            let own = Url::parse("https://api:443").unwrap();
-            let [own_address, alias] = [resolved, "10.8.0.1"].map(|address| [address.parse().unwrap()]);
-            let (found, needs_a_vpc) =
-                addresses(&Clues { own: &own, resolved: &own_address, control_plane: servers, aliases: &alias });
-            assert_eq!((found.value, needs_a_vpc), (expected.replace(":443", ""), in_a_vpc), "{resolved}");
+    if draft.was_given(ApiServer) {
+        draft.reopen(&[ApiTlsName, ApiPort]);
+        if !draft.has(SubnetIds) && facts.given_addresses.iter().any(is_private) {
+            draft.reopen(&[SubnetIds, DualStack]);
         }
     }
+    let name = match draft.list(ApiServer).as_slice() {
+        [] => return needs_a_vpc,
+        [only] if Url::parse(only) == Url::parse(&admin.url) => {
+            Found::sure(&admin.tls_name, "It is as in the kubeconfig.")
+        }
+        _ => certificate_name(admin),
+    };
+    draft.settle("certificate name", ApiTlsName, name);
+    needs_a_vpc || draft.was_given(ApiServer)
+}
 
-    #[test]
-    fn the_group_is_the_load_balancers_or_else_one_that_all_servers_have() {
-        let machine = |groups: &[&str]| -> Ec2Instance {
-            from_value(json!({"SecurityGroups": Vec::from_iter(groups.iter().map(|id| json!({"GroupId": id})))}))
-                .unwrap()
-        };
-        let [one, two, worker] = [machine(&["own", "all", "servers"]), machine(&["all", "servers"]), machine(&["all"])];
-        let rules: Vec<_> =
-            from_value(json!([{"GroupId": "all", "IpPermissions": [{"FromPort": 6443, "ToPort": 6443}]}])).unwrap();
-        let balancer = LoadBalancer { security_groups: vec!["balancer".into()], ..Default::default() };
-        let group =
-            |balancer, rules| guarding_group(balancer, &[&one, &two], &[&one, &two, &worker], rules, 6443).value;
-        assert_eq!(group(None, &[]), "servers");
-        assert_eq!(group(None, &rules), "all");
-        assert_eq!(group(Some(&balancer), &rules), "balancer");
-        assert_eq!(group(Some(&LoadBalancer::default()), &[]), "servers");
-        let ports = [None, Some(&balancer), Some(&LoadBalancer::default())].map(|it| guarded_port(it, 443, Some(6443)));
-        assert_eq!(ports, [443, 443, 6443]);
+fn certificate_name(admin: &AdminServer) -> Found {
+    let unsure = "Whether every server's certificate has it is unknown; --api-tls-name sets another.";
+    match admin.usual_name {
+        Some(name) => Found::sure(name, "The certificate of the server that we read has it."),
+        None if admin.is_a_gateway => Found::unsure(USUAL_NAMES[1], format!("It is the usual one. {unsure}")),
+        None => {
+            let host = Url::parse(&admin.url).ok().and_then(|url| url.host_str().map(String::from)).unwrap_or_default();
+            let name = if admin.tls_name.is_empty() { host.trim_matches(['[', ']']) } else { &admin.tls_name };
+            Found::unsure(name, format!("It is the kubeconfig's. {unsure}"))
+        }
+    }
+}
+
+/// Where the function dials today, if that is by addresses alone.
+fn listed_addresses(facts: &Facts, draft: &Draft) -> Option<Vec<(String, IpAddr)>> {
+    let mut listed = draft.list(ApiServer);
+    listed.extend(facts.stored.address.iter().filter(|_| !draft.has(ApiServer)).map(|it| it.server.clone()));
+    let with_address = |url: String| Some((url.clone(), address_in(&Url::parse(&url).ok()?)?));
+    listed.into_iter().map(with_address).collect::<Option<Vec<_>>>().filter(|listed| !listed.is_empty())
+}
+
+/// The stack's list, with today's servers in place of the addresses that are no server's.
+fn mended_list(facts: &Facts, servers: &[ApiServerHost], draft: &Draft) -> Option<Found> {
+    let is_kept = !draft.is_open(ApiServer) && !draft.was_given(ApiServer);
+    let listed = listed_addresses(facts, draft).filter(|_| is_kept && draft.has(SubnetIds) && !servers.is_empty())?;
+    // A virtual address is no server's, and shows by being in use.
+    let is_the_functions = listed.len() == 1 && facts.function_connects() && !draft.has(FindServers);
+    let is_virtual = |address| is_the_functions || facts.admin.resolved.contains(address);
+    let is_a_server = |address: &IpAddr| servers.iter().any(|server| server.is_at(*address));
+    let (stale, good): (Vec<_>, Vec<_>) = listed.iter().partition(|(_, it)| !is_a_server(it) && !is_virtual(it));
+    let virtual_ones = good.iter().filter(|(_, address)| !is_a_server(address)).map(|(url, _)| url.clone());
+    let list = Vec::from_iter(virtual_ones.chain(urls(servers)).take(MOST_SERVERS)).join(",");
+    let stale = Vec::from_iter(stale.iter().map(|(_, address)| address.to_string())).join(", ");
+    (!stale.is_empty()).then(|| Found::sure(list, format!("The stack lists {stale}, where no server is any more.")))
+}
+
+/// Sets `FindServers` for a function that reaches servers by their addresses.
+pub fn follow(facts: &Facts, servers: &[ApiServerHost], cluster: &[Ec2Instance], draft: &mut Draft) {
+    let is_a_server = |(_, address): &(String, IpAddr)| servers.iter().any(|server| server.is_at(*address));
+    let lists_a_server = listed_addresses(facts, draft).is_some_and(|listed| listed.iter().any(is_a_server));
+    let instances = Vec::from_iter(servers.iter().filter_map(|server| server.instance));
+    if lists_a_server && draft.has(SubnetIds) && !instances.is_empty() {
+        let in_use = ServerFilter::parse(draft.get(FindServers));
+        if !in_use.is_some_and(|filter| instances.iter().any(|it| matches(&filter, it))) {
+            draft.reopen(&[FindServers]);
+        }
+        draft.settle("new servers", FindServers, filter_for(&instances, cluster));
+    }
+    if draft.has(FindServers) && !draft.has(Vpc) {
+        let vpcs = BTreeSet::from_iter(cluster.iter().map(|it| it.vpc_id.as_str()));
+        match vpcs.is_empty() || draft.was_given(Vpc) {
+            true if draft.was_given(FindServers) => {
+                draft.note("new servers", Found::blocked("Finding servers needs their VPC. Pass --vpc"))
+            }
+            true => draft.set(FindServers, ""),
+            false => draft.set(Vpc, Vec::from_iter(vpcs).join(",")),
+        }
+    }
+}
+
+fn matches(filter: &ServerFilter, instance: &Ec2Instance) -> bool {
+    match filter {
+        ServerFilter::Tag { key, value } => instance.tags.get(key) == Some(value),
+        ServerFilter::Group(id) => instance.security_groups.contains(id),
+    }
+}
+
+/// What today's servers share with the fewest workers. A role outlasts an Auto Scaling group, so it comes first.
+fn filter_for(servers: &[&Ec2Instance], cluster: &[Ec2Instance]) -> Found {
+    let tags = |is_apt: fn(&str) -> bool| {
+        let apt = servers[0].tags.iter().filter(move |(key, _)| is_apt(key) && !key.contains('='));
+        apt.map(|(key, value)| ServerFilter::Tag { key: key.clone(), value: value.clone() })
+    };
+    let filters = tags(|key| key.to_lowercase().contains("role"))
+        .chain(tags(|key| key == "aws:autoscaling:groupName"))
+        .chain(servers[0].security_groups.iter().cloned().map(ServerFilter::Group));
+    let shared = filters.filter(|filter| {
+        servers.iter().all(|it| matches(filter, it))
+            && ServerFilter::parse(&filter.to_string()).as_ref() == Some(filter)
+    });
+    let counted = shared.map(|filter| (cluster.iter().filter(|it| matches(&filter, it)).count(), filter));
+    match counted.min_by_key(|(members, _)| *members).filter(|(members, _)| *members <= ServerFilter::MOST_CANDIDATES) {
+        Some((_, filter)) => Found::sure(filter, "Every server has it, so EC2 can name those that replace them."),
+        None => Found::unsure(
+            "",
+            "No tag or group sets the servers apart, so the function ends with the listed ones. Tag them, and pass --find-servers tag:KEY=VALUE.",
+        ),
     }
 }

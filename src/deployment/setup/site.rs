@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::draft::Found;
 use super::draft::Standing;
-use super::inventory::Stack;
 use super::placement;
 use super::tools::Tools;
 use crate::aws::{Aws, AwsConfig, account};
@@ -18,17 +17,16 @@ use crate::cli::aws_profile;
 use crate::cli::command::default_to_own_kubeconfig;
 use crate::cli::terminal::note;
 use crate::clients::Clients;
-use crate::deployment::credential::require_verified;
+use crate::deployment::credential::{Anchor, require_verified};
 use crate::failure::{Failure, Kind};
 use crate::kubernetes::{Api, Call, Connection, Venue, collection};
-use crate::model::{Distribution, Node};
+use crate::model::Node;
 use crate::net::Deadline;
 use crate::reaper::Cluster;
 use crate::settings::{self, Environment, KubeconfigSource};
 use crate::text::count;
 
 pub struct Site {
-    pub name: String,
     pub clients: Clients,
     pub api: Rc<Api>,
     pub admin: Rc<Connection>,
@@ -49,13 +47,13 @@ pub fn soon() -> Deadline {
 }
 
 impl Site {
-    pub async fn open(cli: &Cli, name: &str, mut env: Environment) -> Result<Self, Failure> {
+    pub async fn open(cli: &Cli, mut env: Environment) -> Result<Self, Failure> {
         let flags = &cli.connection;
         // A shell may have a function's, which must not redirect the user's own connection.
         settings::API.iter().for_each(|name| env.set(name, ""));
         env.set(settings::ADOPT, "true");
         default_to_own_kubeconfig(&mut env)?;
-        aws_profile::resolve(&mut env, flags.profile.as_deref())?;
+        let renewal = aws_profile::resolve(&mut env, flags.profile.as_deref())?;
         let mut clients = Clients::new(&env, flags.context.clone(), Venue::Workstation)?;
         if !matches!(clients.loader.source, KubeconfigSource::Files(_)) {
             let fix = "Pass --kubeconfig. To name the function's secret, pass --parameter KubeconfigSecret=NAME";
@@ -77,6 +75,7 @@ impl Site {
             None => "No Node shows its region, so it is your shell's or your profile's.".into(),
         };
         let aws = Rc::new(Aws::new(AwsConfig::read(&env)?)?);
+        aws.keep_renewing(renewal);
         clients.loader.aws = Ok(aws.clone());
         let account = account(&aws, soon()).await.ok_or_else(|| {
             let fix = "Run `aws sts get-caller-identity` to see why";
@@ -92,34 +91,20 @@ impl Site {
         };
         let api = cluster.api;
         let (cluster_uid, is_recent) = (cluster_uid(&api).await?, is_recent(&api).await?);
-        Ok(Self { name: name.into(), clients, api, admin, aws, tools, account, cluster_uid, is_recent, nodes, region })
+        Ok(Self { clients, api, admin, aws, tools, account, cluster_uid, is_recent, nodes, region })
     }
 
-    pub fn usual_secret(&self) -> String {
-        format!("{}/kubeconfig", self.name)
+    /// Stands for every token that `setup` has put into this secret.
+    pub fn anchor(&self, secret: &str) -> Anchor {
+        Anchor::new(&format!("{}:{}:{secret}", self.account, self.tools.region))
     }
 
-    pub fn ready_nodes(&self) -> Vec<&Node> {
-        self.nodes.iter().filter(|node| node.is_ready() && node.in_scope).collect()
-    }
-
-    pub fn distribution(&self) -> Distribution {
-        let server = self.nodes.iter().find(|node| node.control_plane).or(self.nodes.first());
-        server.map_or(Distribution::Kubeadm, |node| node.distribution)
-    }
-
-    pub fn stack(&self) -> Result<Option<Stack>, Failure> {
-        match self.tools.read(&[
-            "cloudformation",
-            "describe-stacks",
-            "--stack-name",
-            &self.name,
-            "--query",
-            "Stacks[0]",
-        ]) {
-            Err(refusal) if refusal.says("does not exist") => Ok(None),
-            answer => answer.map_err(|refusal| refusal.into_failure()),
-        }
+    pub async fn get<K>(&self, namespace: &str, name: &str) -> Option<K>
+    where
+        K: kube::Resource<DynamicType = ()> + serde::de::DeserializeOwned,
+    {
+        let read = |name: &str| collection::<K>(Some(namespace)).get(name, &GetParams::default());
+        self.api.call(&Call::about(name, format!("read {namespace}/{name}"), read), soon()).await.ok()
     }
 }
 

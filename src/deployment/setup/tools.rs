@@ -55,10 +55,11 @@ impl Tools {
         shown(command)
     }
 
-    pub fn read<T: DeserializeOwned>(&self, arguments: &[&str]) -> Result<T, Refusal> {
+    pub async fn read<T: DeserializeOwned>(&self, arguments: &[&str]) -> Result<T, Refusal> {
         let refusal =
             |what: &str, complaint| Refusal { why: format!("aws {} {what}", arguments[..2].join(" ")), complaint };
-        let output = self.aws_command(arguments).args(["--output", "json"]).output();
+        let mut command = self.aws_command(arguments);
+        let output = off_thread(move || command.args(["--output", "json"]).output()).await;
         let output = output.map_err(|error| refusal(&format!("did not start ({})", error.kind()), String::new()))?;
         let complaint = String::from_utf8_lossy(&output.stderr).into_owned();
         if output.status.success() {
@@ -71,24 +72,33 @@ impl Tools {
     }
 
     /// `aws ec2 describe-WHAT`, with filters as `(name, values)`.
-    pub fn describe<T: DeserializeOwned>(&self, what: &str, filters: &[(&str, &str)], query: &str) -> Read<T> {
+    pub async fn describe<T: DeserializeOwned>(&self, what: &str, filters: &[(&str, &str)], query: &str) -> Read<T> {
         let filters = Vec::from_iter(filters.iter().map(|(name, values)| format!("Name={name},Values={values}")));
         let (operation, flag) =
             (format!("describe-{what}"), if what == "nat-gateways" { "--filter" } else { "--filters" });
         let arguments =
             ["ec2", &operation, "--query", query, flag].into_iter().chain(filters.iter().map(String::as_str));
-        self.read(&Vec::from_iter(arguments)).map_err(|refusal| refusal.why)
+        self.read(&Vec::from_iter(arguments)).await.map_err(|refusal| refusal.why)
     }
 
-    pub fn aws(&self, arguments: &[&str]) -> Result<(), Failure> {
-        run(self.aws_command(arguments))
+    /// Its output is left out, since it tells the user to run the next command.
+    pub async fn aws(&self, arguments: &[&str]) -> Result<(), Failure> {
+        run(self.aws_command(arguments), Stdio::null()).await
     }
 
-    pub fn kubectl(&self, arguments: &[impl AsRef<std::ffi::OsStr>]) -> Result<(), Failure> {
+    pub async fn kubectl(&self, arguments: &[impl AsRef<std::ffi::OsStr>]) -> Result<(), Failure> {
         let mut command = Command::new("kubectl");
         command.args(arguments).args(&self.kubectl_flags);
-        run(shown(command))
+        // Stdout is kept for our result.
+        run(shown(command), std::io::stderr().into()).await
     }
+}
+
+/// The lock must be renewed while a command runs.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> std::io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
 }
 
 fn shown(command: Command) -> Command {
@@ -97,16 +107,15 @@ fn shown(command: Command) -> Command {
     command
 }
 
-/// All that it prints goes to stderr, since stdout is kept for our result.
-fn run(mut command: Command) -> Result<(), Failure> {
+async fn run(mut command: Command, stdout: Stdio) -> Result<(), Failure> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let status = command.stdout(Stdio::from(std::io::stderr())).status();
+    let status = off_thread(move || command.stdout(stdout).status()).await;
     match status.map_err(|error| not_started(&program, error.kind()))?.success() {
         true => Ok(()),
         false => Err(Failure::new(
             Kind::SetupFailed,
             format!("The {program} command above failed"),
-            "Mend what it names, and run setup again: it carries on from here",
+            "Mend what it names, and run the command again: it carries on from here",
         )),
     }
 }

@@ -34,7 +34,9 @@ pub fn faults(write @ Write { world, run, record, .. }: &Write, claim: &Object) 
 pub fn orphans(world: &World, run: &Run, record: &Record) -> Vec<Object> {
     let is_plainly_down = |other: &Record| {
         let is_listed = other.named().is_some_and(|named| world.machines[named].was_listed(run.started, world.now()));
-        other.node.ready == Readiness::Unknown && other.node.since < run.started && !is_listed
+        // A command that turns adoption on reads an instance that the function does not.
+        let may_name_another = other.node.identity == crate::model::Identity::AdoptedElsewhere;
+        other.node.ready == Readiness::Unknown && other.node.since < run.started && !is_listed && !may_name_another
     };
     let is_orphaned = |pin| {
         let mut others = world.nodes.values().filter(|other| other.node.uid != record.node.uid && other.has_label(pin));

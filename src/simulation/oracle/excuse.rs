@@ -20,6 +20,7 @@ pub enum Excuse {
     WarnedOfResume,
     // A write that was right when it was sent.
     RenewedInFlight,
+    SlowClockInFlight,
     ChangedInFlight,
     LabelledInFlight,
     WarnedOfAdoption,

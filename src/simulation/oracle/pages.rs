@@ -127,8 +127,8 @@ impl OnCall {
                 let started = record.named().map(|named| world.machines[named].started);
                 wait.started = wait.started.or(started.filter(|at| now < *at + seconds(BOOT_TIME)));
                 // Someone else's taint has no time on it, so its hold runs from the end of the grace.
-                wait.released =
-                    wait.released.or(record.evicting_since.map(|at| at.max(node.since + seconds(self.config.grace))));
+                let released = record.evicting_since.or(record.shed_release.filter(|at| *at >= wait.since));
+                wait.released = wait.released.or(released.map(|at| at.max(node.since + seconds(self.config.grace))));
                 let hold = if now < world.last_wide_outage + seconds(PAGED_WITHIN) { 600 } else { 120 };
                 let ends = [
                     Some(

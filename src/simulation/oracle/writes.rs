@@ -109,7 +109,12 @@ impl Write<'_> {
                 Excuse::ChangedInFlight.when(was_due())
             }),
             fault(read.is_none(), "with no fresh look at its Lease"),
-            fault(read.is_some_and(|read| read.at < read.heard + seconds(30)), "whose Lease was not silent"),
+            // The Node was read before its kubelet came, and a slow clock makes the first heartbeat look old.
+            excusable(
+                read.is_some_and(|read| read.at < read.heard + seconds(30)),
+                "whose Lease was not silent",
+                || Excuse::SlowClockInFlight.when(record.is_ready() && was_due() && self.machine.clock_skew < -30),
+            ),
             excusable(read.is_some_and(|read| record.heard > read.heard), "whose Lease has been renewed", || {
                 Some(Excuse::RenewedInFlight)
             }),
