@@ -436,7 +436,7 @@ Resources:
                 - HasPageTopic
                 - Effect: Allow
                   Action: [sns:Publish]
-                  Resource: !If [HasAlarmEmail, !Ref AlarmTopic, !Ref AlarmTopicArn]
+                  Resource: !If [HasAlarmTopic, !Ref AlarmTopicArn, !Ref AlarmTopic]
                 - !Ref AWS::NoValue
               - !If
                 - InVpc
@@ -591,7 +591,7 @@ Resources:
       WarmUpConfiguration:
         WarmUpPeriodDurationInMinutes: 10
       ActionsEnabled: true
-      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !If [HasAlarmEmail, [!Ref AlarmTopic], []]]
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], [!Ref AlarmTopic]]
 
   OverdueAlarm:
     Type: AWS::CloudWatch::Alarm

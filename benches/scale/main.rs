@@ -24,7 +24,7 @@ use std::sync::atomic::Ordering;
 
 type Scenario = (&'static str, fn(&Path));
 
-const SCENARIOS: [Scenario; 25] = [
+const SCENARIOS: [Scenario; 26] = [
     ("start", start::cold_start_and_package),
     ("zone", sweeps::beside_peer_and_floor),
     ("large", sweeps::at_5000_nodes),
@@ -34,6 +34,7 @@ const SCENARIOS: [Scenario; 25] = [
     ("share", sweeps::on_a_fourteenth_of_a_core),
     ("slow", stress::slow_ec2),
     ("throttled", stress::throttling_api_server),
+    ("replaced", stress::with_every_listed_server_dead),
     ("volumes", memory::with_10000_volumes),
     ("claims", claims::plan_for_one_node),
     ("evict", eviction::at_100_full_nodes),

@@ -52,3 +52,26 @@ pub fn throttling_api_server(binary: &Path) {
         at_most("requests a second", requests / run.elapsed.as_secs_f64(), 5.0);
     }
 }
+
+/// A machine that has gone answers nothing, and refuses no connection.
+pub fn with_every_listed_server_dead(binary: &Path) {
+    let bench = Bench::start(binary);
+    bench.fill(100, 0, Size::Bare, dead);
+    let port = bench.plane.admin.url.rsplit(':').next().unwrap();
+    let silent = [7, 8, 9].map(|host| std::net::TcpListener::bind(format!("127.0.0.{host}:{port}")).unwrap());
+    let listed = silent.each_ref().map(|server| format!("https://{}", server.local_addr().unwrap())).join(",");
+    bench
+        .ec2
+        .hook(|call| call.parameters.values().any(|value| value == "tag:Role").then(|| running_at(&["127.0.0.1"])));
+    let cold_sweep = |servers: &str, filter: &str| {
+        let settings =
+            [("REAPER_API_SERVER", servers), ("REAPER_FIND_SERVERS", filter), ("REAPER_VPC", "vpc-0a1b2c3d")];
+        let (run, requests) = bench.count_requests(|| bench.function(&settings).sweep());
+        run.ok();
+        (run.elapsed.as_secs_f64(), (bench.ec2.take_calls().len() + requests.of("LIST", "nodes")) as f64)
+    };
+    let (_, calls_without) = cold_sweep(&bench.plane.admin.url, "");
+    let (healthy, calls) = cold_sweep(&bench.plane.admin.url, "tag:Role=server");
+    at_most("more calls and lists in a healthy sweep", calls - calls_without, 0.0);
+    at_most("more seconds with every listed server dead", cold_sweep(&listed, "tag:Role=server").0 - healthy, 6.0);
+}

@@ -103,7 +103,7 @@ locals {
   page_topics   = concat(compact([var.alarm_topic_arn]), [for topic in aws_sns_topic.alarms : "${local.arn.sns}:${topic.name}"])
   ticket_topics = var.ticket_topic_arn == "" ? local.page_topics : [var.ticket_topic_arn]
 
-  can_page      = !var.paused && (var.alarm_topic_arn != "" || var.alarm_email != "")
+  can_page = !var.paused && (var.alarm_topic_arn != "" || var.alarm_email != "")
 
   first_commands = {
     plan   = "ec2-node-reaper plan --function ${var.name} --region ${local.region}"

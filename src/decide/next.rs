@@ -70,10 +70,10 @@ fn step(facts: &Facts, brief: &Brief) -> Result<Step, Need> {
         if !change.is_on_the_node() {
             facts.fresh_node()?;
         }
-        let terms = |change| PlannedWrite::of(facts, brief, change, verdict.reason, risk);
+        let planned = |change| PlannedWrite::of(facts, brief, change, verdict.reason, risk);
         return Ok(match is_wanted && has_consent(&change, risk) {
-            true => Step::Write(Warrant::issue(terms(first_round(change)))),
-            false => Step::Withhold(Box::new(terms(change))),
+            true => Step::Write(Warrant::issue(planned(first_round(change)))),
+            false => Step::Withhold(Box::new(planned(change))),
         });
     }
     step(&facts.for_purpose(Purpose::Write), brief)

@@ -87,6 +87,20 @@ mod tests {
     }
 
     #[test]
+    fn an_authority_that_ends_next_month_counts_unless_it_has_a_successor() {
+        let until = |month| {
+            let mut params = rcgen::CertificateParams::default();
+            params.not_after = rcgen::date_time_ymd(2027, month, 1);
+            params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().der().to_vec()
+        };
+        let mut config = kube::Config::new("https://api".parse().unwrap());
+        for (months, expected) in [(&[2][..], "2027-02-01T00:00:00Z".parse().ok()), (&[2, 12], None), (&[12], None)] {
+            config.root_cert = Some(months.iter().copied().map(until).collect());
+            assert_eq!(ending_authority(&config, crate::fixtures::NOW).map(|it| it.until), expected, "{months:?}");
+        }
+    }
+
+    #[test]
     fn a_jwt_has_an_expiry_and_other_tokens_have_none() {
         let claims = BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":1800000000}"#);
         assert_eq!(token_validity(&format!("h.{claims}.s")).unwrap().until, crate::fixtures::NOW);

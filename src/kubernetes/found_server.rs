@@ -24,7 +24,7 @@ pub fn client(config: &kube::Config) -> Option<kube::Client> {
     let authorities = config.root_cert.as_ref().filter(|_| !config.accept_invalid_certs)?;
     roots.add_parsable_certificates(authorities.iter().map(|der| CertificateDer::from(der.as_slice())));
     let mut tls = config.rustls_client_config().ok()?;
-let provider = tls.crypto_provider().clone();
+    let provider = tls.crypto_provider().clone();
     let verifier = ApiServerVerifier(WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().ok()?);
     tls.dangerous().set_certificate_verifier(Arc::new(verifier));
     let name = FixedServerNameResolver::new(NAMES[0].try_into().ok()?);

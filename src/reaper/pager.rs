@@ -35,7 +35,7 @@ const MOST_UNSENT: usize = 20;
 
 /// A finalizer can keep a Node that this run deleted, so only the next sweep knows whether its workload waits.
 fn may_linger(case: &Case) -> bool {
-    case.gone && !case.node.finalizers.is_empty() && may_hold_a_workload(&case.node)
+    case.may_be_deleted() && !case.gone && may_hold_a_workload(&case.node)
 }
 
 #[derive(Default)]

@@ -46,6 +46,12 @@ class Cluster(contextlib.ExitStack):
         for path in ["/readyz", "/api/v1/namespaces/kube-node-lease"]:
             wait_until(lambda path=path: self.run("get", "--raw", path).returncode == 0, path)
 
+    def publish_authority(self):
+        """As the controller manager would."""
+        source = f"--from-file=ca.crt={self.certificate}"
+        words = ["create", "configmap", "kube-root-ca.crt", "--namespace=kube-system", source]
+        self.run(*words).check_returncode()
+
     def kubeconfig_for(self, token):
         authority = base64.b64encode(self.certificate.read_bytes()).decode()
         cluster = {

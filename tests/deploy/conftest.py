@@ -11,6 +11,7 @@ import boto3
 import pytest
 from harness import ROOT, Shell, background, free_port, tool_folder, wait_for_port
 from manual import snippet
+from setup_site import open_site
 
 pytest.register_assert_rewrite("deployed")
 # A child would inherit an ignored SIGINT, as a shell's background jobs have it.
@@ -103,3 +104,9 @@ def release(downloads):
 @pytest.fixture(scope="session")
 def cli(downloads):
     return downloads / ".local/bin/ec2-node-reaper"
+
+
+@pytest.fixture(scope="module")
+def site(shell, aws, moto_url, release, cli, tmp_path_factory):
+    with open_site(shell, aws, moto_url, release, cli, tmp_path_factory) as site:
+        yield site

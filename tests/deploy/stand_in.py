@@ -1,5 +1,6 @@
 """What `setup` needs of AWS and moto lacks: the transform, a function that runs, and tokens."""
 
+import functools
 import io
 import json
 import queue
@@ -25,6 +26,16 @@ def query_result(action, **fields):
     return 200, {}, f"<{action}Response>{result}</{action}Response>".encode()
 
 
+def step_of(request):
+    if request.path.startswith("/kubectl/"):
+        return request.path[1:]
+    if request.path.endswith("/invocations") and b"doctor" in request.body:
+        return "trial" if b"trial" in request.body else "self-check"
+    text = request.headers.get("x-amz-target", "") + request.body[:60].decode("latin-1")
+    found = re.search("GetTemplate(?!Summary)|(Create|Execute)ChangeSet|PutSecretValue", text)
+    return found[0] if found else "upload" if request.method == "PUT" else None
+
+
 class StandIn:
     """A hook for the proxy. It stands for every service."""
 
@@ -33,8 +44,18 @@ class StandIn:
         self.transform = cloudformation.transforming(aws("s3"))
         self.denied, self.issuer, self.role = set(), None, None
         self.rolled_back, self.is_broken = None, lambda _variables: False
+        self.version, self.binary = None, None
+        self.at_step = lambda _step, take: take()
 
     def __call__(self, request, forward):
+        """`at_step` sees each step of `setup`, and decides whether it is taken."""
+        step = step_of(request)
+        answer = functools.partial(self.answer, request, forward)
+        return self.at_step(step, answer) if step else answer()
+
+    def answer(self, request, forward):
+        if request.path.startswith("/kubectl/"):
+            return 200, {}, b""
         if found := re.fullmatch(r"/[\d-]+/functions/([\w-]+)/invocations", request.path):
             return self.invoke(found[1], request.body)
         is_a_form = "urlencoded" in request.headers.get("content-type", "")
@@ -42,9 +63,15 @@ class StandIn:
         action = form.get("Action")
         if action in self.denied:
             return query_error(403, "AccessDenied")
-        if action == "DescribeStacks" and form.get("StackName", "") == self.rolled_back:
-            stack = "<member><StackStatus>ROLLBACK_FAILED</StackStatus></member>"
+        if action == "DescribeStacks" and self.rolled_back:
+            stack = f"<StackName>{self.rolled_back}</StackName>"
+            stack = f"<member>{stack}<StackStatus>ROLLBACK_FAILED</StackStatus></member>"
             return query_result(action, Stacks=stack)
+        if action == "DescribeEvents":
+            event = f"<Timestamp>{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())}</Timestamp>"
+            event += "<LogicalResourceId>Role</LogicalResourceId>"
+            event += "<ResourceStatusReason>The quota is used up</ResourceStatusReason>"
+            return query_result(action, OperationEvents=f"<member>{event}</member>")
         if action == "GetOutboundWebIdentityFederationInfo":
             if not self.issuer:
                 return query_error(404, "FeatureDisabled")
@@ -71,6 +98,10 @@ class StandIn:
             self.aws("cloudwatch").put_metric_alarm(**alarm)
 
     def uploaded_binary(self):
+        self.binary = self.binary or self.download()
+        return self.binary
+
+    def download(self):
         s3, bucket = self.aws("s3"), f"ec2-node-reaper-{cloudformation.ACCOUNT}-us-east-1"
         largest = max(s3.list_objects_v2(Bucket=bucket)["Contents"], key=lambda it: it["Size"])
         archive = s3.get_object(Bucket=bucket, Key=largest["Key"])["Body"].read()
@@ -80,7 +111,10 @@ class StandIn:
 
     def invoke(self, name, payload):
         """Runs what was uploaded under the Runtime API, with the function's own variables."""
-        function = self.aws("lambda").get_function(FunctionName=name)["Configuration"]
+        functions = self.aws("lambda").list_functions()["Functions"]
+        function = next((it for it in functions if it["FunctionName"] == name), None)
+        if not function:
+            return 404, {"x-amzn-errortype": "ResourceNotFoundException"}, b"{}"
         self.role, payloads, answers = function["Role"], [payload], queue.Queue()
         if self.is_broken(function["Environment"]["Variables"]):
             return 200, {}, b'{"errorType": "Sandbox.Timedout"}'
@@ -107,4 +141,7 @@ class StandIn:
             }
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
             with background([self.uploaded_binary()], env, **quiet):
-                return 200, {}, json.dumps(json.loads(answers.get(timeout=60))).encode()
+                answer = json.loads(answers.get(timeout=60))
+        if self.version and b"identify" in payload:
+            answer["version"] = self.version
+        return 200, {}, json.dumps(answer).encode()

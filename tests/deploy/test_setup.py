@@ -1,10 +1,8 @@
 """`setup`, from a release's files and a stock cluster. The tests follow one user, in order."""
 
 import json
-import os
 import re
 import ssl
-import subprocess
 import urllib.request
 from types import SimpleNamespace
 
@@ -13,65 +11,8 @@ from cloudformation import Stack
 from cluster import QUIET, SERVER, Cluster
 from harness import ROOT, background, free_port, tool_folder, wait_for_port, wait_until
 from manual import snippet
-from proxy import proxy
-from stand_in import StandIn
-
-NAME = "ec2-node-reaper"
-WORKER = "127.0.1.10"
-
-
-def make_network(ec2, addresses):
-    """A VPC with a subnet in each of two zones and no way out, and an instance at each address."""
-    vpc = ec2.create_vpc(CidrBlock="127.0.0.0/16")["Vpc"]["VpcId"]
-    group = ec2.create_security_group(VpcId=vpc, GroupName="nodes", Description="n")["GroupId"]
-    subnets, instances = [], []
-    for number, zone in enumerate(["us-east-1a", "us-east-1b"]):
-        place = {"CidrBlock": f"127.0.{number}.0/24", "AvailabilityZone": zone}
-        subnets.append(ec2.create_subnet(VpcId=vpc, **place)["Subnet"]["SubnetId"])
-    for address in addresses:
-        place = {"SubnetId": subnets[int(address.split(".")[2])], "PrivateIpAddress": address}
-        basics = {"ImageId": "ami-12345678", "MinCount": 1, "MaxCount": 1}
-        launched = ec2.run_instances(SecurityGroupIds=[group], **basics, **place)
-        instances.append(launched["Instances"][0]["InstanceId"])
-    return SimpleNamespace(vpc=vpc, group=group, subnets=subnets, instances=instances)
-
-
-@pytest.fixture(scope="module")
-def site(shell, aws, moto_url, release, cli, tmp_path_factory):
-    stand_in = StandIn(aws, tmp_path_factory.mktemp("function"))
-    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster, proxy(moto_url, stand_in) as url:
-        stand_in.url = url
-        cluster.start_server()
-        cluster.add_node("server", SERVER, labels={"node-role.kubernetes.io/control-plane": "true"})
-        cluster.add_node("worker", WORKER)
-        cluster.add_node("long-dead", "127.0.1.99", ready="Unknown")
-        path = os.pathsep.join([str(cli.parent), str(cluster.tools), shell.env["PATH"]])
-        env = {"AWS_ENDPOINT_URL": url, "KUBECONFIG": str(cluster.kubeconfig), "PATH": path}
-        env |= {"HOME": str(cluster.folder)}
-
-        def run(command, code=0, answer=""):
-            streams = {"input": answer, "capture_output": True, "text": True}
-            done = subprocess.run(
-                ["sh", "-c", command], cwd=release, env=shell.env | env, **streams
-            )
-            assert done.returncode == code, done.stderr + done.stdout
-            assert "eyJ" not in done.stderr + done.stdout, "a token was printed"
-            return done
-
-        def setup(flags, **expected):
-            return run(f"ec2-node-reaper setup {flags}", **expected)
-
-        yield SimpleNamespace(cluster=cluster, stand_in=stand_in, run=run, setup=setup)
-
-
-def stored_token(aws):
-    kubeconfig = aws("secretsmanager").get_secret_value(SecretId=f"{NAME}/kubeconfig")
-    return re.search(r'token: "(.+)"', kubeconfig["SecretString"])[1]
-
-
-def settings(aws):
-    function = aws("lambda").get_function(FunctionName=NAME)["Configuration"]
-    return function["Environment"]["Variables"]
+from setup_site import NAME, WORKER, add_nat_gateway, make_network, settings, stored_token
+from tofu import Tofu
 
 
 def test_it_refuses_the_wrong_account_a_twin_vpc_and_a_vpc_with_no_way_out(site, aws):
@@ -87,14 +28,8 @@ def test_it_refuses_the_wrong_account_a_twin_vpc_and_a_vpc_with_no_way_out(site,
 
 
 def test_a_dry_run_finds_every_id_and_a_missing_right_costs_one_finding(site, aws):
-    ec2, network = aws("ec2"), site.network
-    nat = ec2.create_nat_gateway(SubnetId=network.subnets[0])["NatGateway"]["NatGatewayId"]
-    (table,) = ec2.describe_route_tables(Filters=[{"Name": "vpc-id", "Values": [network.vpc]}])[
-        "RouteTables"
-    ]
-    ec2.create_route(
-        RouteTableId=table["RouteTableId"], DestinationCidrBlock="0.0.0.0/0", NatGatewayId=nat
-    )
+    network = site.network
+    add_nat_gateway(aws("ec2"), network)
     site.stand_in.denied = {"DescribeNatGateways"}
 
     found = json.loads(site.setup("--dry-run -o json").stdout)
@@ -107,6 +42,7 @@ def test_a_dry_run_finds_every_id_and_a_missing_right_costs_one_finding(site, aw
         "ApiServer": f"https://{SERVER}:{site.cluster.port}",
         "ApiTlsName": "",
         "DualStack": "false",
+        "FindServers": f"group:{network.group}",
         "KubeconfigSecret": f"{NAME}/kubeconfig",
         "SecurityGroupIds": "",
         "SecurityGroupVpc": network.vpc,
@@ -127,6 +63,32 @@ def test_the_module_block_has_only_the_module_s_variables(site):
     assert {"evict", "subnet_ids"} < names <= set(re.findall(r'variable "(\w+)"', declared))
 
 
+def test_the_manual_s_fleet_plans_with_a_vpc_and_without(site, shell, release, tmp_path):
+    (tmp_path / release.name).symlink_to(release)
+    (tmp_path / "main.tf").write_text(snippet("docs/fleet.md", "for_each", "hcl"))
+    kubeconfig = json.loads(site.cluster.kubeconfig.read_text())
+    (context,) = kubeconfig["contexts"]
+    kubeconfig["contexts"] += [context | {"name": name} for name in ["prod", "staging"]]
+    site.cluster.kubeconfig.write_text(json.dumps(kubeconfig))
+    public = "--api-server https://api.example.com --subnet-ids ''"
+    loop = snippet("docs/fleet.md", "--dry-run -o json")
+    site.run(f"cd {tmp_path} && {loop}")
+    site.setup(f"--name public {public} --dry-run -o json > {tmp_path}/clusters/public.json")
+
+    changes = Tofu(shell, tmp_path).plan()["resource_changes"]
+
+    functions = [it["change"]["after"] for it in changes if it["type"] == "aws_lambda_function"]
+    in_a_vpc = {it["function_name"]: bool(it["vpc_config"]) for it in functions}
+    assert in_a_vpc == {"reaper-prod": True, "reaper-staging": True, "public": False}
+
+
+def test_another_release_s_folder_or_none_is_refused_before_anything_is_read(site, tmp_path):
+    flags = f"-y --files {tmp_path} --kubeconfig {tmp_path}/none"
+    assert "template.yaml is missing" in site.setup(flags, code=2).stderr
+    (tmp_path / "template.yaml").write_text("Description: ec2-node-reaper")
+    assert "is not that of this CLI's release" in site.setup(flags, code=2).stderr
+
+
 def test_it_leaves_alone_a_function_and_a_failed_stack_that_are_not_its_own(site, aws):
     role = aws("iam").create_role(RoleName="scripted", AssumeRolePolicyDocument="{}")["Role"]
     code = {"Code": {"ImageUri": "image"}, "PackageType": "Image"}
@@ -143,9 +105,10 @@ def test_the_readme_s_command_carries_on_after_a_failed_step_to_a_passing_self_c
     site.stand_in.denied = {"CreateChangeSet"}
     failed = site.setup("", code=1, answer="y\n").stderr
     assert "Nobody will be paged. Go ahead? [y/N]" in failed and "carries on from here" in failed
+    assert re.search("IAM role.+USD a month", failed) and "release and delete no Node" in failed
     site.stand_in.denied = set()
 
-    flags = " --grace 3m --api-tls-name kubernetes"
+    flags = " --grace 3m --api-tls-name kubernetes -v"
     done = site.run(snippet("README.md", "ec2-node-reaper setup").strip() + flags, answer="y\n")
 
     assert "--api-tls-name" not in re.search("Prove it with (.+)", done.stderr)[1]
@@ -192,11 +155,14 @@ def test_it_refuses_another_cluster_s_stack_and_secret(site, aws, tmp_path):
         other.add_node("worker", WORKER)
         flags = f"-y --kubeconfig {other.kubeconfig}"
         assert f"stack {NAME} serves another cluster" in site.setup(flags, code=1).stderr
+        site.stand_in.is_broken = lambda _: True
+        refusal = site.setup(f"{flags} --parameter KubeconfigSecret=mine", code=1).stderr
+        assert f"stack {NAME} serves another cluster" in refusal
+        site.stand_in.is_broken = lambda _: False
         hand_made = other.kubeconfig_for("theirs")
     aws("secretsmanager").create_secret(Name="theirs/kubeconfig", SecretString=hand_made)
-    assert (
-        "theirs/kubeconfig serves another cluster" in site.setup("-y --name theirs", code=1).stderr
-    )
+    refusal = site.setup("-y --name theirs", code=1).stderr
+    assert "theirs/kubeconfig may serve another cluster" in refusal
     assert stored_token(aws) == before
 
 
@@ -244,8 +210,8 @@ def test_a_stack_keeps_its_token_until_the_server_trusts_the_role(site, aws, iss
 
     site.stand_in.is_broken = lambda variables: not variables["REAPER_KUBECONFIG_SECRET"]
     interrupted = site.setup("-y", code=1)
-    assert "did not answer the self-check" in interrupted.stderr, interrupted.stdout
-    assert settings(aws)["REAPER_API_AUDIENCE"] and not settings(aws)["REAPER_KUBECONFIG_SECRET"]
+    assert "has put back what it changed" in interrupted.stderr, interrupted.stdout
+    assert settings(aws)["REAPER_KUBECONFIG_SECRET"] and site.cluster.accepts(token)
     site.stand_in.is_broken = lambda _: False
 
     assert "The function works" in site.setup("-y").stderr
@@ -256,3 +222,20 @@ def test_it_goes_back_to_a_token_with_the_user_s_own_kubeconfig(site, aws):
     assert "The function works" in site.setup('-y --api-audience ""').stderr
     assert settings(aws)["REAPER_KUBECONFIG_SECRET"] and not settings(aws)["REAPER_API_AUDIENCE"]
     assert site.cluster.accepts(stored_token(aws))
+
+
+def test_the_manual_s_uninstall_leaves_only_what_it_names(site, aws):
+    site.run(snippet("docs/deploy.md", "ec2-node-reaper-stop}"))
+    assert "is under the kill switch" in site.setup("-y --evict", code=None).stderr
+    steps = snippet("docs/deploy.md", "delete-stack")
+    assert site.run(f"set -e; {steps}", code=None).code != 0 and settings(aws)
+
+    site.run(f"set -e; name={NAME}; {steps}", answer="y\n")
+
+    kinds = "nodes,secrets,serviceaccounts,leases,roles,rolebindings,clusterroles"
+    kinds += ",clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
+    left = site.cluster.run("get", kinds, "--all-namespaces", "-o", "json")
+    assert left.returncode == 0 and NAME not in left.stdout
+    assert NAME not in str(aws("lambda").list_functions()["Functions"])
+    secrets = aws("secretsmanager").list_secrets()["SecretList"]
+    assert [it["Name"] for it in secrets if "DeletedDate" not in it] == ["theirs/kubeconfig"]

@@ -17,6 +17,9 @@ SCENARIOS = [
     {"kubeconfig_parameter": "reaper", "event_delivery": "queue"},
     {
         "api_server": ["https://10.0.1.10:6443", "https://10.0.2.10:6443"],
+        "find_servers": "tag:Role=server",
+        "vpc": ["vpc-0a1b2c3d"],
+        "permissions_boundary": "arn:aws:iam::123456789012:policy/boundary",
         "api_ca": "Q0E=",
         "api_tls_name": "kubernetes",
         "api_audience": "prod",
@@ -35,6 +38,7 @@ SCENARIOS = [
         "vpc": ["vpc-0a1b2c3d", "vpc-1a1b2c3d"],
         "dry_run": True,
         "grace": "PT5M",
+        "stranded_after": "10m",
         "max_wait": "30s",
         "selector": "tier in (a,b)",
         "forgotten_limit": 0,
@@ -94,7 +98,7 @@ RENAMED = {
 NOT_COMPARED = {"Code", "Tags", "Qualifier", "DestinationConfig", "Role", "Queues"}
 # Terraform does this with an expression, which test_terraform_apply.py checks.
 NOT_COMPARED |= {"WarmUpConfiguration"}
-ONLY_IN_TERRAFORM = {"name", "package", "package_s3", "existing_role", "permissions_boundary"}
+ONLY_IN_TERRAFORM = {"name", "package", "package_s3", "existing_role"}
 ONLY_IN_TERRAFORM |= {"tags", "dashboard"}
 TAGS = {"team": "platform"}
 

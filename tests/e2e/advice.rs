@@ -90,7 +90,10 @@ fn lambda(function: Function) -> Server {
     Server::start(move |request| match request.is("POST", "/invocations") {
         true if request.path.contains("/locked/") => Reply::new(403, json!({"__type": "AccessDeniedException"})),
         true => Reply::new(200, function.lock().unwrap().invoke(&request.body).ok()),
-        false => Reply::new(200, json!({"Environment": {"Variables": {"REAPER_KUBECONFIG_SECRET": "s"}}})),
+        false => Reply::new(
+            200,
+            json!({"FunctionName": request.path.split('/').nth(3), "Environment": {"Variables": {"REAPER_KUBECONFIG_SECRET": "s"}}}),
+        ),
     })
 }
 

@@ -185,3 +185,34 @@ fn an_operator_with_few_rights_does_not_fail_a_healthy_function() {
         assert_contains(&alone, &format!("{check} fail"));
     }
 }
+
+#[test]
+fn what_only_looks_like_a_rule_a_grant_or_a_subscription_does_not_pass() {
+    let world = one_node();
+    let (stack, topic) = monitored(&world);
+    let put_pattern = |pattern: serde_json::Value| {
+        let rule =
+            json!({"Name": format!("{}-event", stack.name), "State": "ENABLED", "EventPattern": pattern.to_string()});
+        RULED_MOTO.json("events", "AWSEvents.PutRule", rule);
+    };
+    put_pattern(json!({"source": ["aws.ec2"], "detail-type": ["EC2 Spot Instance Interruption Warning"]}));
+    assert_contains(&doctor(&world, &stack, 0), "rules warn Sweeps alone");
+    put_pattern(json!({"source": [{"prefix": "aws."}]}));
+    assert_contains(&doctor(&world, &stack, 0), "rules skipped");
+
+    let listed = RULED_MOTO.query("sns", &[("Action", "ListSubscriptionsByTopic"), ("TopicArn", &topic)]);
+    let filter = [("AttributeName", "FilterPolicy"), ("AttributeValue", r#"{"team": ["storage"]}"#)];
+    let subscription = Moto::field(&listed, "SubscriptionArn");
+    RULED_MOTO.query(
+        "sns",
+        &[&[("Action", "SetSubscriptionAttributes"), ("SubscriptionArn", &subscription)], &filter[..]].concat(),
+    );
+    assert_contains(&doctor(&world, &stack, 1), "filters ask for attributes");
+
+    let grant =
+        json!({"Effect": "Allow", "Principal": "*", "Action": "sns:Publish", "Resource": format!("{topic}-other")});
+    let policy = json!({"Version": "2012-10-17", "Statement": [grant]}).to_string();
+    let attribute = [("AttributeName", "Policy"), ("AttributeValue", &policy)];
+    RULED_MOTO.query("sns", &[&[("Action", "SetTopicAttributes"), ("TopicArn", &topic)], &attribute[..]].concat());
+    assert_contains(&doctor(&world, &stack, 1), "has a policy that shuts CloudWatch out");
+}

@@ -122,7 +122,7 @@ fn it_prints_the_version_and_warns_of_a_wrong_vpc_and_of_a_credential_that_is_no
     let mut world = World::new().with("REAPER_VPC", &vpc);
     world.add(&[NodeSpec::ready("live", &MOTO.launch_at(&subnet, "10.0.7.1")).at("10.0.7.1")]);
     assert_eq!(findings(&world), [""; 0]);
-    assert_contains(&world.cli("doctor").exits(0).stdout, concat!("ec2-node-reaper ", env!("CARGO_PKG_VERSION")));
+    assert_contains(&world.cli("doctor -v").exits(0).stdout, concat!("ec2-node-reaper ", env!("CARGO_PKG_VERSION")));
 
     world.set("REAPER_VPC", &MOTO.create_network().0);
     assert_blames(&world, "warn | vpc", "No Ready Node's address is in REAPER_VPC");

@@ -193,10 +193,11 @@ fn with_a_sweep_that_beats_the_event(cluster: &Cluster) {
         .lambda
         .invoke(terminated_event(node["spec"]["providerID"].as_str().unwrap().rsplit('/').next().unwrap()));
     let report = drill.finish(child, 0);
-    assert_eq!(
-        (steps(&report).pop(), &report["trigger"], &report["warnings"]),
-        (Some("event-arrived"), &json!("sweep"), &json!([]))
-    );
+    assert_eq!((steps(&report).pop(), &report["trigger"]), (Some("event-arrived"), &json!("sweep")));
+    // The grace can end before a sweep comes.
+    let warnings = report["warnings"].as_array().unwrap();
+    assert_eq!(warnings.len(), usize::from(report["released"] == false));
+    warnings.iter().for_each(|warning| assert_contains(warning.as_str().unwrap(), "saw no release"));
 }
 
 fn with_the_event_lost(cluster: &Cluster) {

@@ -184,7 +184,7 @@ fn a_run_that_changed_something_publishes_one_message_and_a_failure_blocks_nothi
     assert_contains(email, " more; the function's log has them all.");
     assert_eq!((&chat["version"], &chat["source"]), (&json!("1.0"), &json!("custom")));
     assert!(chat["content"]["description"].as_str().unwrap().len() <= 8000);
-    assert_contains(&world.cli("doctor").stdout, "Nothing was published");
+    assert_contains(&world.cli("doctor -v").stdout, "Nothing was published");
 
     world.set("REAPER_NOTIFY_TOPIC", &format!("{topic}-missing"));
     world.add_terminated(1);

@@ -1,5 +1,11 @@
 //! Several addresses for one cluster.
 
+use std::io::Read;
+use std::net::TcpListener;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use rcgen::{CertificateParams, DnType, KeyPair};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -88,5 +94,87 @@ fn a_cluster_that_is_slow_at_every_address_is_still_served() {
             forward()
         });
     }
+    assert_eq!(world.function().sweep().verdicts(), ["dead-1 delete terminated delete"]);
+}
+
+#[test]
+fn one_server_that_always_answers_429_or_401_is_left() {
+    for status in [429, 401] {
+        let (world, _second) = with_two_proxies();
+        world.add_terminated(1);
+        world.proxy.hook(move |_, _| Reply::new(status, "{}").header("retry-after", 1));
+        assert_eq!(world.function().sweep().verdicts(), ["dead-1 delete terminated delete"], "{status}");
+    }
+}
+
+#[test]
+fn two_servers_whose_writes_hang_do_not_hide_a_third() {
+    let (mut world, second) = with_two_proxies();
+    let third = Proxy::start(&world.admin);
+    world.set("REAPER_API_SERVER", &[&world.proxy, &second, &third].map(|proxy| proxy.server.url()).join(","));
+    world.add_terminated(1);
+    for proxy in [&world.proxy, &second] {
+        proxy.hook(|request, forward| if request.method == "GET" { forward() } else { Reply::Hang });
+    }
+    third.hook(|_, forward| {
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        forward()
+    });
+    assert_eq!(world.function().sweep().ok()["deleted"], 1);
+}
+
+/// A machine with such a certificate. Returns what each connection to it has sent.
+fn impostor(address: &str, names: &[&str], organization: &str, signer: &KeyPair) -> Arc<Mutex<Vec<usize>>> {
+    let mut params = CertificateParams::new(Vec::from_iter(names.iter().map(ToString::to_string))).unwrap();
+    params.distinguished_name.push(DnType::OrganizationName, organization);
+    let key = KeyPair::generate().unwrap();
+    let certificate = params.signed_by(&key, &rcgen::Issuer::from_params(&pki::authority(), signer)).unwrap();
+    let provider = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let config = config.with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
+    let (config, listener) = (Arc::new(config.unwrap()), TcpListener::bind(address).unwrap());
+    let received = Arc::new(Mutex::new(Vec::new()));
+    let log = received.clone();
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let mut stream = rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), socket);
+            let bytes = stream.read(&mut [0; 4096]).unwrap_or_default();
+            log.lock().unwrap().push(bytes);
+        }
+    });
+    received
+}
+
+#[test]
+fn a_cold_function_finds_the_new_servers_and_gives_no_other_machine_its_token() {
+    let mut world = World::new().with_fake_ec2();
+    let port = world.admin.url.rsplit(':').next().unwrap().to_owned();
+    let of_the_cluster =
+        KeyPair::from_pem(&std::fs::read_to_string(world.deref().scratch.path("ca.key")).unwrap()).unwrap();
+    let both = ["kubernetes", "kubernetes.default.svc"];
+    let impostors = [
+        impostor(&format!("127.0.0.3:{port}"), &both, "stranger", &KeyPair::generate().unwrap()),
+        impostor(&format!("127.0.0.4:{port}"), &["kubernetes", "127.0.0.4"], "agent", &of_the_cluster),
+        impostor(&format!("127.0.0.5:{port}"), &both, "system:nodes", &of_the_cluster),
+    ];
+    let is_the_search = |call: &Ec2Call| call.parameters.values().any(|value| value == "tag:Role");
+    world.set("REAPER_FIND_SERVERS", "tag:Role=server");
+    world.set("REAPER_VPC", "vpc-0a1b2c3d");
+    world.function().sweep().ok();
+    assert!(!world.ec2.take_calls().iter().any(is_the_search));
+
+    world.set("REAPER_API_SERVER", &format!("https://127.0.0.8:{port},https://127.0.0.9:{port}"));
+    world.add_terminated(1);
+    world.ec2.hook(move |call| is_the_search(call).then(|| running_at(&["127.0.0.3", "127.0.0.4", "127.0.0.5"])));
+    world.function().sweep().failed_with("KubernetesUnreachable");
+    for received in impostors {
+        let received = received.lock().unwrap();
+        assert!(!received.is_empty() && received.iter().all(|bytes| *bytes == 0), "{received:?}");
+    }
+
+    world.ec2.hook(move |call| is_the_search(call).then(|| running_at(&["127.0.0.4", "127.0.0.1"])));
     assert_eq!(world.function().sweep().verdicts(), ["dead-1 delete terminated delete"]);
 }

@@ -165,3 +165,14 @@ fn kubeconfig_warns_of_a_name_that_the_certificate_lacks() {
     assert_contains(&warnings(""), "lacks the name 10.0.1.10");
     assert!(!warnings("--tls-server-name kubernetes").contains("Warning"));
 }
+
+#[test]
+fn with_sts_down_a_run_says_so_and_does_not_advise_a_longer_deadline() {
+    let mut world = World::new().with_fake_ec2();
+    let url = world.admin.url.clone();
+    keyless(&mut world, &url);
+    world.ec2.hook(|call| asks_for_a_token(call).then(|| query_error(503, "ServiceUnavailable", "")));
+    let run = world.function().sweep();
+    assert!(!run.failed_with("RoleTokenUnavailable").contains("imeout"));
+    assert!(world.ec2.take_calls().len() < 10);
+}

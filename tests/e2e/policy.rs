@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::*;
+use crate::workloads::*;
 use crate::world::*;
 
 fn our_taint() -> Value {
@@ -11,7 +12,23 @@ fn our_taint() -> Value {
 
 #[test]
 fn the_policy_denies_each_misuse_and_binds_no_one_else() {
-    let world = World::new();
+    misuse_nodes(&World::new());
+}
+
+#[test]
+fn every_policy_holds_on_the_oldest_kubernetes_that_we_claim() {
+    let world = World::on_the_oldest_kubernetes();
+    misuse_nodes(&world);
+    ["local-volumes", "evict", "evict-not-ready-only"].into_iter().for_each(|manifest| world.apply_optional(manifest));
+    bind(&world, "unlabelled", false, HOSTNAME, &["dead"]);
+    add_pod(&world.admin, "no-claim", "dead", |pod| pod["spec"]["volumes"] = json!([]));
+    add_pod(&world.admin, "on-live", "bare", |_| ());
+    denied(&world, &format!("{CLAIMS}/unlabelled"), "only a claim that is labelled");
+    denied(&world, &format!("{PODS}/no-claim"), "only a scheduled pod that has a claim");
+    denied(&world, &format!("{PODS}/on-live"), "a pod on a Ready Node");
+}
+
+fn misuse_nodes(world: &World) {
     let theirs = json!({"key": "dedicated", "effect": "NoSchedule"});
     let furnished = |node: NodeSpec| {
         let node = node

@@ -104,7 +104,7 @@ fn a_sweep_gives_each_node_its_row_of_the_table() {
     let initials = |names: Vec<String>| names.iter().map(|name| &name[..1]).collect::<String>();
     assert_eq!(initials(world.admin.node_names()), "abcdefghikm");
     let tainted = world.admin.node_names().into_iter().filter(|name| world.admin.out_of_service_taint(name).is_some());
-    assert_eq!(initials(tainted.collect()), "ik");
+    assert_eq!(initials(tainted.collect()), "dik");
 }
 
 #[test]

@@ -97,6 +97,7 @@ fn the_role_allows_exactly_the_calls_that_the_binary_makes() {
         "CreateNetworkInterface",
         "DeleteNetworkInterface",
         "PrivateIpAddresses",
+        "tag:KEY",
     ];
     let conditions = ["ForAllValues:StringEquals", "sts:IdentityTokenAudience", "sts:DurationSeconds"];
     let is_action = |word: &str| {

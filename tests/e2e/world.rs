@@ -32,7 +32,17 @@ impl World {
     /// The function talks TLS to the API server itself, asks moto, and does not wait.
     pub fn new() -> Self {
         let idle = IDLE_PLANES.lock().unwrap().pop();
-        let plane = idle.unwrap_or_else(ControlPlane::start);
+        Self::on(idle.unwrap_or_else(ControlPlane::start))
+    }
+
+    pub fn on_the_oldest_kubernetes() -> Self {
+        let mut world = Self::on(ControlPlane::start_oldest());
+        world.is_shared = false;
+        assert_eq!(world.admin.get("/version").unwrap()["minor"].as_str().unwrap().trim_end_matches('+'), "30");
+        world
+    }
+
+    fn on(plane: ControlPlane) -> Self {
         plane.clear();
         let token = plane.reaper_token();
         let (proxy, variables) = (Proxy::start(&plane.admin), aws_variables(&MOTO.url));

@@ -15,6 +15,8 @@ pub struct ControlPlane {
     pub ca_pem: String,
     /// The path of the admin's kubeconfig.
     pub admin_kubeconfig: String,
+    /// The set of tools that has its kube-apiserver.
+    release: &'static str,
     etcd_url: String,
     etcd_client: reqwest::blocking::Client,
     daemons: Vec<Daemon>,
@@ -29,7 +31,18 @@ impl ControlPlane {
         plane
     }
 
+    /// On the oldest Kubernetes that we claim, with infra/ applied.
+    pub fn start_oldest() -> Self {
+        let plane = Self::start_release("kubernetes-oldest");
+        plane.apply_infra();
+        plane
+    }
+
     pub fn start_bare() -> Self {
+        Self::start_release("kubernetes")
+    }
+
+    fn start_release(release: &'static str) -> Self {
         let scratch = Scratch::new();
         let ca_pem = pki::write_keys(&scratch);
         let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
@@ -41,6 +54,7 @@ impl ControlPlane {
             admin,
             ca_pem,
             admin_kubeconfig: String::new(),
+            release,
             etcd_url: etcd_url.clone(),
             etcd_client,
             daemons: Vec::new(),
@@ -84,7 +98,8 @@ impl ControlPlane {
     }
 
     fn daemon(&self, program: &str, flags: &str, log: &str) -> Daemon {
-        let mut command = Command::new(tool("kubernetes", program));
+        let mut command =
+            Command::new(tool(if program == "kube-apiserver" { self.release } else { "kubernetes" }, program));
         command.env_clear().current_dir(self.scratch.root()).args(flags.split_whitespace());
         Daemon::start(&mut command, self.scratch.path(&format!("{log}.log")))
     }

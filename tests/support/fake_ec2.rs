@@ -196,6 +196,11 @@ pub fn ec2_page(instances: &[(&str, &str)], next_token: &str) -> String {
     page(instances.iter().map(|(id, state)| (*id, *state, String::new())), next_token)
 }
 
+pub fn running_at(addresses: &[&str]) -> Reply {
+    let at = |address| format!("<privateIpAddress>{address}</privateIpAddress>");
+    Reply::new(200, page(addresses.iter().map(|address| ("i-0000000000000aaaa", "running", at(address))), ""))
+}
+
 /// Tags bring each instance to about 5 KB, as on EC2, and look like the XML of a terminated one.
 fn page<'a>(instances: impl Iterator<Item = (&'a str, &'a str, String)>, next_token: &str) -> String {
     let decoy = "&lt;instanceState&gt;&lt;name&gt;terminated&lt;/name&gt;&lt;/instanceState&gt;";

@@ -11,6 +11,7 @@ use url::Url;
 use super::authority::Authority;
 use super::draft::Found;
 use super::flags::Given;
+use super::hosts::{self, ApiServerHost};
 use super::inventory::{Ec2Instance, LoadBalancer, Peering, Read, Subnet};
 use super::ownership::{self, usual_secret};
 use super::parameters::{Parameter, Parameters};
@@ -167,8 +168,7 @@ impl Facts {
             "" => Vec::new(),
             ids => tools.describe("subnets", &[("subnet-id", ids)], "Subnets").await.unwrap_or_default(),
         };
-        let Some(vpc) = named.first().map(|it| it.vpc_id.clone()).or_else(|| super::network::home_vpc(self, wanted))
-        else {
+        let Some(vpc) = named.first().map(|it| it.vpc_id.clone()).or_else(|| self.home_vpc(wanted)) else {
             return;
         };
         let filter = &[("vpc-id", vpc.as_str())];
@@ -197,6 +197,21 @@ impl Facts {
                 self.balancers.extend(listed.unwrap_or_default());
             }
         }
+    }
+
+    pub fn servers<'a>(&self, instances: &'a [Ec2Instance]) -> Vec<ApiServerHost<'a>> {
+        let own = Url::parse(&self.admin.url).ok().filter(|_| !self.admin.is_a_gateway);
+        let port = self.endpoints.first().map(SocketAddr::port).or(own.and_then(|url| url.port_or_known_default()));
+        hosts::of(&self.nodes, &self.endpoints, port.unwrap_or(6443), instances)
+    }
+
+    /// The servers' VPC, or else the Nodes'.
+    fn home_vpc(&self, wanted: &Parameters) -> Option<String> {
+        let listed = self.instances.as_deref().unwrap_or_default();
+        let (vpcs, ours) =
+            placement::of_the_cluster(&self.ready_nodes(), listed, wanted.list(Parameter::Vpc), &self.peerings);
+        let server = self.servers(&ours).into_iter().find_map(|server| server.instance);
+        server.or(ours.first()).map(|it| it.vpc_id.clone()).or(vpcs.into_iter().next())
     }
 
     /// The stack, if it has made a function.
@@ -269,7 +284,7 @@ async fn read_instances(site: &Site, endpoints: &[SocketAddr]) -> Read<Ec2Instan
         }
     }
     for address in endpoints.iter().map(SocketAddr::ip).filter(IpAddr::is_ipv4) {
-        let is_public = !super::servers::is_private(&address) && !address.is_loopback();
+        let is_public = !hosts::is_private(&address) && !address.is_loopback();
         wanted
             .entry((home, if is_public { "ip-address" } else { "private-ip-address" }))
             .or_default()

@@ -6,6 +6,7 @@ mod draft;
 mod extras;
 mod facts;
 mod flags;
+mod hosts;
 mod inventory;
 mod keyless;
 mod lock;

@@ -7,27 +7,15 @@ use super::facts::Facts;
 use super::inventory::{Ec2Instance, LoadBalancer, SecurityGroup};
 use super::parameters::Parameter::{
     ApiAudience, ApiPort, ApiSecurityGroupId, ApiServer, DualStack, KubeconfigParameter, KubeconfigSecret, NotifyTopic,
-    SecurityGroupIds, SecurityGroupVpc, SubnetIds, Vpc,
+    SecurityGroupIds, SecurityGroupVpc, SubnetIds,
 };
-use super::parameters::Parameters;
+
+use super::hosts::ApiServerHost;
 use super::reach::Network;
-use super::servers::{self, ApiServerHost};
 
 const EVERYWHERE: &str = "0.0.0.0/0";
 const INLINE_RULES: &str = "If Terraform manages the group with inline rules, its next apply removes ours.";
 const INLINE_RULES_TOO: &str = "Terraform's inline rules do the same.";
-
-/// The servers' VPC, or else the Nodes'.
-pub fn home_vpc(facts: &Facts, wanted: &Parameters) -> Option<String> {
-    let vpcs = wanted.list(Vpc);
-    let ours = facts.instances.iter().flatten().filter(|it| vpcs.is_empty() || vpcs.contains(&it.vpc_id));
-    let named = Vec::from_iter(facts.nodes.iter().filter_map(super::placement::named_id));
-    let mut ours = Vec::from_iter(ours.cloned());
-    // Another VPC can have an instance at a server's address.
-    ours.sort_by_key(|it| !named.iter().any(|id| id.as_str() == it.instance_id));
-    let server = servers::of(facts, &ours).into_iter().find_map(|server| server.instance);
-    server.or(ours.first()).map(|it| it.vpc_id.clone()).or(vpcs.into_iter().next())
-}
 
 /// With the services that this function calls.
 fn network(facts: &Facts, draft: &Draft) -> Option<Network> {

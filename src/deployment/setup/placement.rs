@@ -63,6 +63,19 @@ pub fn vpcs(ready: &[&Node], machines: &[Ec2Instance], given: &[String], peering
     Found::sure(Vec::from_iter(matches.into_keys()).join(","), why)
 }
 
+/// Its VPCs and its instances. Another VPC can have an instance at a Node's address.
+pub fn of_the_cluster(
+    ready: &[&Node],
+    listed: &[Ec2Instance],
+    given: Vec<String>,
+    peerings: &[Peering],
+) -> (Vec<String>, Vec<Ec2Instance>) {
+    let found = || vpcs(ready, listed, &[], peerings).value.split_terminator(',').map(String::from).collect();
+    let vpcs: Vec<String> = if given.is_empty() { found() } else { given };
+    let instances = listed.iter().filter(|instance| vpcs.contains(&instance.vpc_id)).cloned().collect();
+    (vpcs, instances)
+}
+
 pub fn adoption(ready: &[&Node]) -> Found {
     let is_unnamed = |node: &&&Node| match node.identity.source() {
         Some(source) => source != Source::ProviderId,
@@ -72,7 +85,7 @@ pub fn adoption(ready: &[&Node]) -> Found {
     if malformed > 0 {
         let why = format!(
             "The providerID is malformed on {}, which the function will leave alone. User data that reads the metadata \
-             service with no token gives aws:////. Mend it, and have those Nodes join again (docs/node-identity.md)",
+             service with no token gives aws:////. Mend it, and have those Nodes join again (docs/nodes.md)",
             count(malformed, "Ready Node")
         );
         let needs_adoption = ready.iter().any(|node| is_unnamed(&node));

@@ -29,7 +29,7 @@ impl Plan {
         let instances = place(facts, &mut draft);
         sign_in::choose(facts, given.keyless, &mut draft);
         let is_placed = draft.obstacle().is_none();
-        let servers = servers::of(facts, &instances);
+        let servers = facts.servers(&instances);
         let needs_a_vpc = servers::choose(facts, &servers, &instances, &mut draft);
         if is_placed {
             network::choose(facts, &servers, &instances, needs_a_vpc, &mut draft);
@@ -60,13 +60,12 @@ fn place(facts: &Facts, draft: &mut Draft) -> Vec<Ec2Instance> {
     // No flag makes up for the wrong account.
     let is_unseen = !given.is_empty() || listed.as_ref().is_ok_and(Vec::is_empty);
     match listed.is_ok() && found.standing == Standing::Blocked && (draft.is_open(Parameter::Vpc) || is_unseen) {
-        true => draft.note("vpc", found.clone()),
-        false => draft.settle("vpc", Parameter::Vpc, found.clone()),
+        true => draft.note("vpc", found),
+        false => draft.settle("vpc", Parameter::Vpc, found),
     }
     match adoption.standing == Standing::Found || draft.is_open(Parameter::Adopt) {
         true => draft.settle("adoption", Parameter::Adopt, adoption),
         false => draft.note("adoption", Found::unsure(draft.get(Parameter::Adopt), adoption.why)),
     }
-    let vpcs = if given.is_empty() { found.value.split(',').map(String::from).collect() } else { given };
-    listed.iter().flatten().filter(|instance| vpcs.contains(&instance.vpc_id)).cloned().collect()
+    placement::of_the_cluster(&ready, listed.as_deref().unwrap_or_default(), given, &facts.peerings).1
 }

@@ -1,75 +1,19 @@
 //! The addresses by which a function reaches the API server, and how it finds their successors.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use url::Url;
 
 use super::draft::{Draft, Found};
 use super::facts::{AdminServer, Facts, USUAL_NAMES};
+use super::hosts::{ApiServerHost, is_private, is_shared};
 use super::inventory::Ec2Instance;
+use super::network;
 use super::parameters::Parameter::{ApiPort, ApiServer, ApiTlsName, DualStack, FindServers, SubnetIds, Vpc};
-use super::{network, placement};
-use crate::model::Node;
 use crate::settings::ServerFilter;
 use crate::settings::api::{MOST_SERVERS, address_in};
 use crate::text::count;
-
-pub struct ApiServerHost<'a> {
-    /// Its instance's private address, since the one that it advertises may be public or a VPN's.
-    pub address: SocketAddr,
-    pub aliases: Vec<IpAddr>,
-    pub instance: Option<&'a Ec2Instance>,
-}
-
-impl ApiServerHost<'_> {
-    fn is_at(&self, address: IpAddr) -> bool {
-        self.aliases.contains(&address) || self.instance.is_some_and(|it| it.is_at(address))
-    }
-}
-
-/// 100.64.0.0/10 is a VPC's as often as a VPN's.
-fn is_shared(address: &IpAddr) -> bool {
-    matches!(address, IpAddr::V4(v4) if v4.octets()[0] == 100 && v4.octets()[1] & 0xc0 == 64)
-}
-
-pub fn is_private(address: &IpAddr) -> bool {
-    match address {
-        IpAddr::V4(v4) => v4.is_private() || is_shared(address),
-        IpAddr::V6(v6) => v6.is_unique_local(),
-    }
-}
-
-fn runs_only_etcd(node: &Node) -> bool {
-    let has = |role| node.labels.has_key(&format!("node-role.kubernetes.io/{role}"));
-    has("etcd") && !has("control-plane") && !has("controlplane") && !has("master")
-}
-
-/// Those that the cluster lists. Where none of those is an instance that we see, its control-plane Nodes.
-pub fn of<'a>(facts: &Facts, instances: &'a [Ec2Instance]) -> Vec<ApiServerHost<'a>> {
-    let own_port = Url::parse(&facts.admin.url)
-        .ok()
-        .filter(|_| !facts.admin.is_a_gateway)
-        .and_then(|url| url.port_or_known_default());
-    let port = facts.endpoints.first().map(SocketAddr::port).or(own_port).unwrap_or(6443);
-    let host = |instance: Option<&'a Ec2Instance>, aliases: Vec<IpAddr>| {
-        let address = instance.and_then(|it| it.private_ip_address).map(IpAddr::from).or(aliases.first().copied())?;
-        Some(ApiServerHost { address: SocketAddr::new(address, port), aliases, instance })
-    };
-    let addresses_of = |node: &Node| Vec::from_iter(node.addresses.iter().copied().map(IpAddr::from));
-    let instance_of = |node: &Node| placement::candidates(node, instances).first().copied();
-    let listed = facts.endpoints.iter().map(SocketAddr::ip).filter_map(|address| {
-        let node = facts.nodes.iter().find(|node| node.is_ready() && addresses_of(node).contains(&address));
-        host(Some(node.and_then(instance_of).or(instances.iter().find(|it| it.is_at(address)))?), vec![address])
-    });
-    let listed = Vec::from_iter(listed);
-    let nodes = facts.nodes.iter().filter(|node| node.is_ready() && node.control_plane && !runs_only_etcd(node));
-    if listed.is_empty() {
-        nodes.filter_map(|node| host(instance_of(node), addresses_of(node))).collect()
-    } else {
-        listed
-    }
-}
 
 fn urls(servers: &[ApiServerHost]) -> Vec<String> {
     servers.iter().take(MOST_SERVERS).map(|server| format!("https://{}", server.address)).collect()

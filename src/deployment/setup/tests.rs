@@ -249,7 +249,10 @@ fn a_group_that_a_controller_owns_gets_no_rule_unwarned() {
 fn an_upgrade_replaces_dead_addresses_keeps_a_virtual_one_and_shows_both_changes() {
     let facts = upgrade(&[(ApiServer, "https://10.0.1.77:6443,https://10.0.1.78:6443")], false);
     let lines = show::differences(&facts, &plan(&facts, &[])).join("\n");
-    assert!(lines.contains(&format!("ApiServer: https://10.0.1.77:6443,https://10.0.1.78:6443 -> {BOTH}")), "{lines}");
+    assert!(
+        lines.contains(&format!("ApiServer: 'https://10.0.1.77:6443,https://10.0.1.78:6443' -> '{BOTH}'")),
+        "{lines}"
+    );
     assert!(lines.contains("FindServers: '' -> group:sg-0000000d") && lines.contains("Vpc: '' -> vpc-1"), "{lines}");
     let draft = plan(&upgrade(&[(ApiServer, "https://10.0.1.200:6443")], true), &[]).draft;
     assert_eq!([ApiServer, FindServers].map(|it| draft.get(it)), ["https://10.0.1.200:6443", ""]);
