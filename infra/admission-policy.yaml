@@ -6,7 +6,8 @@ metadata:
   name: ec2-node-reaper
 spec:
   failurePolicy: Fail
-  # The defaults are spelled out, or a server-side apply after a plain one would conflict.
+  # A server-side apply after a plain one conflicts unless the defaults are spelled out,
+  # and unless each line of an expression has the same indent, which kustomize would change.
   matchConstraints:
     matchPolicy: Equivalent
     namespaceSelector: {}
@@ -33,11 +34,11 @@ spec:
     - name: ourTaintsBefore
       expression: >-
         variables.before.spec.?taints.orValue([]).filter(t,
-          t.key == 'node.kubernetes.io/out-of-service' && t.?value.orValue('') == 'ec2-node-reaper')
+        t.key == 'node.kubernetes.io/out-of-service' && t.?value.orValue('') == 'ec2-node-reaper')
     - name: ourTaintsAfter
       expression: >-
         variables.after.spec.?taints.orValue([]).filter(t,
-          t.key == 'node.kubernetes.io/out-of-service' && t.?value.orValue('') == 'ec2-node-reaper')
+        t.key == 'node.kubernetes.io/out-of-service' && t.?value.orValue('') == 'ec2-node-reaper')
     - name: ourAnnotations
       expression: "['ec2-node-reaper/mismatch', 'ec2-node-reaper/instance', 'ec2-node-reaper/system-uuid']"
   validations:
@@ -52,26 +53,26 @@ spec:
       reason: Forbidden
       expression: >-
         variables.after.spec.?taints.orValue([]).filter(t, !(t in variables.ourTaintsAfter))
-          == variables.before.spec.?taints.orValue([]).filter(t, !(t in variables.ourTaintsBefore))
+        == variables.before.spec.?taints.orValue([]).filter(t, !(t in variables.ourTaintsBefore))
         && variables.ourTaintsAfter.all(t, t in variables.ourTaintsBefore || t.effect == 'NoExecute')
     - message: the reaper may change no annotation but its own
       reason: Forbidden
       expression: >-
         [variables.before, variables.after].all(node,
-          node.metadata.?annotations.orValue({}).all(key, key in variables.ourAnnotations
-            || variables.before.metadata.?annotations[?key] == variables.after.metadata.?annotations[?key]))
+        node.metadata.?annotations.orValue({}).all(key, key in variables.ourAnnotations
+        || variables.before.metadata.?annotations[?key] == variables.after.metadata.?annotations[?key]))
     # These two go through the fields that are there, so they also cover fields of later releases.
     - message: the reaper may change nothing in the spec but its taint
       reason: Forbidden
       expression: >-
         [variables.before, variables.after].all(node, node.spec.all(field, field == 'taints'
-          || variables.before.spec[?field] == variables.after.spec[?field]))
+        || variables.before.spec[?field] == variables.after.spec[?field]))
     - message: the reaper may change no label, finalizer or owner
       reason: Forbidden
       expression: >-
         [variables.before, variables.after].all(node, node.metadata.all(field,
-          field in ['annotations', 'managedFields', 'resourceVersion', 'generation']
-          || variables.before.metadata[?field] == variables.after.metadata[?field]))
+        field in ['annotations', 'managedFields', 'resourceVersion', 'generation']
+        || variables.before.metadata[?field] == variables.after.metadata[?field]))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -226,6 +226,23 @@ fn a_renamed_host_is_stopped_only_once_all_its_nodes_are_silent_and_then_once() 
 }
 
 #[test]
+fn a_machine_that_lives_under_a_node_which_it_took_over_is_not_stopped_for_its_old_one() {
+    simulate(0, async {
+        let fleet = cluster(Config::default());
+        let power = Power::Terminated { shown: NOW, forgotten: NOW + seconds(3600) };
+        fleet.join(Machine { power, ..Machine::new(0) }, Naming::ProviderId, |_| ());
+        fleet.join(Machine { name: Name::Unique, ..Machine::new(0) }, Naming::ProviderId, |_| ());
+        fleet.after(60).await;
+        fleet.world().machines[2].name = Machine::new(0).name;
+        fleet.world().register(2, Naming::ProviderId, |_| ());
+        fleet.after(600).await;
+        fleet.order(Command::Release, "host-2").await;
+        assert_eq!(fleet.count("stop"), 0);
+        fleet.ends_with(&["host-2", "node-0"]);
+    });
+}
+
+#[test]
 fn a_replacement_that_is_not_ready_and_has_a_slow_clock_lets_the_old_node_go() {
     simulate(0, async {
         let fleet = cluster(Config::default());

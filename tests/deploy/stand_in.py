@@ -8,7 +8,7 @@ import re
 import subprocess
 import time
 import zipfile
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import cloudformation
 from harness import background
@@ -67,6 +67,8 @@ class StandIn:
             stack = f"<StackName>{self.rolled_back}</StackName>"
             stack = f"<member>{stack}<StackStatus>ROLLBACK_FAILED</StackStatus></member>"
             return query_result(action, Stacks=stack)
+        if action == "UpdateStack":
+            request.body = self.with_previous_values(request.body)
         if action == "DescribeEvents":
             event = f"<Timestamp>{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())}</Timestamp>"
             event += "<LogicalResourceId>Role</LogicalResourceId>"
@@ -87,6 +89,20 @@ class StandIn:
         if action == "ExecuteChangeSet":
             self.add_what_moto_leaves_out(form["StackName"])
         return reply
+
+    def with_previous_values(self, body):
+        """moto's own use of the previous template ignores conditions."""
+        form, client = dict(parse_qsl(body.decode())), self.aws("cloudformation")
+        (stack,) = client.describe_stacks(StackName=form["StackName"])["Stacks"]
+        previous = {it["ParameterKey"]: it["ParameterValue"] for it in stack["Parameters"]}
+        for field in [field for field in form if field.endswith(".UsePreviousValue")]:
+            member = field.removesuffix("UsePreviousValue")
+            assert form.pop(field) == "true"
+            form[member + "ParameterValue"] = previous[form[member + "ParameterKey"]]
+        assert form.pop("UsePreviousTemplate") == "true"
+        template = client.get_template(StackName=form["StackName"])["TemplateBody"]
+        cloudformation.drop_unwanted_resources(template, form)
+        return urlencode(form | {"TemplateBody": json.dumps(template)}).encode()
 
     def add_what_moto_leaves_out(self, name):
         (stack,) = self.aws("cloudformation").describe_stacks(StackName=name)["Stacks"]

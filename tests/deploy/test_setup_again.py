@@ -35,7 +35,7 @@ def assert_a_cold_sweep_works(site, aws, after=""):
 
 def test_with_no_name_it_upgrades_the_pilot_and_keeps_its_tags(site, aws):
     add_nat_gateway(aws("ec2"), make_network(aws("ec2"), [SERVER, WORKER]))
-    pilot = "--selector tier=a --parameter DryRun=true --find-servers '' --tag team=platform"
+    pilot = "--selector tier!=b --parameter DryRun=true --find-servers '' --tag team=platform"
     first = site.setup(f"-y --name {PILOT} {pilot}").stderr
     assert "will be in a dry run" in first and "The function works" not in first
 
@@ -47,7 +47,7 @@ def test_with_no_name_it_upgrades_the_pilot_and_keeps_its_tags(site, aws):
     assert f"setup --parameter DryRun=false --name {PILOT}" in again.splitlines()[-1]
     (stack,) = aws("cloudformation").describe_stacks()["Stacks"]
     assert stack["Tags"] == [{"Key": "team", "Value": "platform"}]
-    assert settings(aws, PILOT)["REAPER_SELECTOR"] == "tier=a"
+    assert settings(aws, PILOT)["REAPER_SELECTOR"] == "tier!=b"
     beside = site.setup("--name second", code=3, answer="n\n").stderr
     assert f"serve this cluster too, each with its own selector and dry run: {PILOT}" in beside
 
@@ -142,7 +142,7 @@ def test_pausing_needs_no_folder_and_no_cluster_and_is_told_by_every_command(sit
         return {"ParameterKey": "Paused", "ParameterValue": "true"} in stack["Parameters"]
 
     site.run(alone.format("pause"))
-    assert is_paused() and settings(aws, PILOT)["REAPER_SELECTOR"] == "tier=a"
+    assert is_paused() and settings(aws, PILOT)["REAPER_SELECTOR"] == "tier!=b"
     aws("events").disable_rule(Name=f"{PILOT}-sweep")
     aws("events").disable_rule(Name=f"{PILOT}-terminated")
     assert "is paused" in site.run(f"ec2-node-reaper explain worker --function {PILOT}").stderr

@@ -63,7 +63,8 @@ impl Dossier {
     pub(in crate::decide) fn update(&mut self, reading: Seen<Option<Node>>) {
         self.node_read = Some(Ok(()));
         // A slow list can be overtaken by a write, or by a read of one Node.
-        if self.gone || reading.asked < self.node.asked {
+        let is_a_successor = reading.fact.as_ref().is_some_and(|new| new.uid != self.node.fact.uid);
+        if (self.gone && !is_a_successor) || reading.asked < self.node.asked {
             return;
         }
         let (fact, when) = reading.split();
@@ -135,5 +136,22 @@ impl Dossier {
 
     pub(in crate::decide) fn fate(&self, change: &Change) -> Option<&Fate> {
         self.attempts.iter().rev().find(|(attempted, _)| attempted == change).map(|(_, fate)| fate)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{NOW, node};
+
+    #[test]
+    fn a_node_that_takes_the_name_of_one_that_has_gone_is_seen() {
+        let now = Seen { fact: (), asked: NOW, answered: NOW };
+        let mut dossier = Dossier::new(now.with(Rc::new(node(1))));
+        dossier.update(now.with(None));
+        dossier.update(now.with(Some(node(1))));
+        assert!(dossier.gone);
+        dossier.update(now.with(Some(Node { uid: "another".into(), ..node(1) })));
+        assert!(dossier.replaced && !dossier.gone);
     }
 }

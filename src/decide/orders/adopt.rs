@@ -9,7 +9,7 @@ use crate::decide::consent::Risk;
 use crate::decide::facts::{Facts, Need};
 use crate::decide::reason::{Gap, Reason};
 use crate::decide::rules::machine::gap;
-use crate::decide::rules::vpcs::may_be_in_the_cluster;
+use crate::decide::rules::vpcs::for_absence;
 use crate::decide::verdict::Ruling;
 use crate::failure::{Failure, Kind};
 use crate::model::{Change, Details, Evidence, Identity, Instance, Node, Placement, Source, keys};
@@ -29,7 +29,7 @@ pub(super) fn adopt(facts: &Facts, typed: &Instance) -> Result<Ruling, Need> {
         Evidence::Alive(live) => match gap(facts, live)? {
             // The operator's word stands in for the cluster's VPCs, where nothing shows them and the address has one holder.
             Ok(Some(Gap::UnknownVpc)) => {
-                match (may_be_in_the_cluster(facts, live)?, facts.holders_of(&node.ipv4_addresses(), Timestamp::MIN)?) {
+                match (may_be_a_named_vpc(facts, live)?, facts.holders_of(&node.ipv4_addresses(), Timestamp::MIN)?) {
                     (Ok(false), _) => (&live.instance, Some(Risk::NotItsOwn(Gap::UnrelatedVpc))),
                     (Ok(true), Ok(all)) => {
                         (&live.instance, (all.len() > 1).then_some(Risk::NotItsOwn(Gap::UnknownVpc)))
@@ -49,6 +49,13 @@ pub(super) fn adopt(facts: &Facts, typed: &Instance) -> Result<Ruling, Need> {
         Evidence::Absent => (typed, Some(Risk::Unlisted)),
     };
     Ok(Ruling::from(Reason::Ordered).making(Change::Adopt(instance.clone())).at_risk(risk))
+}
+
+/// Where other Nodes name their instances, this Node's address cannot vouch for a VPC of its own.
+fn may_be_a_named_vpc(facts: &Facts, live: &Details) -> Result<Result<bool, Failure>, Need> {
+    let vpcs = for_absence(facts, &live.instance.region)?;
+    let is_known = live.vpc.as_ref().is_none_or(|vpc| vpcs.ids.contains(vpc));
+    Ok(vpcs.failure.clone().filter(|_| !is_known).map_or(Ok(is_known || vpcs.ids.is_empty()), Err))
 }
 
 pub(super) fn fill(facts: &Facts) -> Result<Ruling, Need> {

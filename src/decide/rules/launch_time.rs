@@ -11,6 +11,8 @@ const CLOCK_MARGIN: SignedDuration = SignedDuration::from_mins(1);
 /// A controller manager that is running turns a silent Node Unknown within this.
 const NOTICE_TIME: SignedDuration = SignedDuration::from_mins(1);
 
+const STATUS_PERIOD: SignedDuration = SignedDuration::from_mins(5);
+
 /// What a yes would be used for, which says whom a doubt favours.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Doubts {
@@ -45,6 +47,10 @@ fn last_heartbeat(facts: &Facts, pulse: &Pulse, doubts: Doubts) -> Timestamp {
         Lease::Renewed(at) => at,
         // A status can be five minutes apart from the next, so a later `Unknown` dates the silence better.
         Lease::Posted(at) if node.ready != Readiness::Unknown => at,
+        // Unless the controller manager was down, and noticed long after the next status was due.
+        Lease::Posted(at) if doubts == Doubts::CountAsNo => {
+            return noticed.min(later(at, STATUS_PERIOD + SLOWEST_CLOCK + NOTICE_TIME));
+        }
         Lease::Posted(_) | Lease::Missing => return noticed,
     };
     let by_the_slowest_clock = later(renewed, SLOWEST_CLOCK + NOTICE_TIME);

@@ -7,10 +7,17 @@ use x509_cert::Certificate;
 use x509_cert::der::Decode;
 use x509_cert::der::pem::{LineEnding, encode_string};
 
+use x509_cert::ext::pkix::BasicConstraints;
+
 use crate::kubernetes::Connection;
 
 /// All of a function's variables may take 4 KB.
 const LONGEST_VARIABLE: usize = 2900;
+
+/// A bundle can hold a server's own certificate too.
+fn can_sign(certificate: &Certificate) -> bool {
+    matches!(certificate.tbs_certificate().get_extension(), Ok(Some((_, BasicConstraints { ca: true, .. }))))
+}
 
 /// Each as DER.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,7 +59,9 @@ impl Authority {
 
     /// The end of a chain signs the servers' certificates, so it will do alone. `None` if even that is too long.
     pub fn fit_for_a_variable(&self) -> Option<String> {
-        let parsed = Vec::from_iter(self.0.iter().filter_map(|der| Some((der, Certificate::from_der(der).ok()?))));
+        let parsed = Vec::from_iter(
+            self.0.iter().filter_map(|der| Some((der, Certificate::from_der(der).ok().filter(can_sign)?))),
+        );
         let links =
             Vec::from_iter(parsed.iter().map(|(_, it)| it.tbs_certificate()).filter(|it| it.issuer() != it.subject()));
         let is_an_end = |certificate: &Certificate| {

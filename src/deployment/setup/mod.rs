@@ -120,8 +120,9 @@ impl Run<'_> {
             options.bucket.clone().unwrap_or_else(|| format!("ec2-node-reaper-{}-{}", site.account, site.tools.region));
         let first_sweep =
             if facts.deployed().is_none() { Some(facts::first_sweep(site, &self.plan.draft).await) } else { None };
+        note("");
         note(&format!(
-            "\nCluster {} (context {}), AWS region {}, account {}.",
+            "Cluster {} (context {}), AWS region {}, account {}.",
             site.admin.server(),
             site.admin.context,
             site.tools.region,

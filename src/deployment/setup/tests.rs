@@ -280,6 +280,13 @@ fn a_keyless_stack_gets_the_clusters_new_authority_cut_to_fit() {
 }
 
 #[test]
+fn a_bundle_is_never_cut_to_a_servers_own_certificate() {
+    let server = rcgen::generate_simple_self_signed(vec!["padding.example".repeat(4); 40]).unwrap().cert.der().to_vec();
+    let authority = chain(1);
+    assert_eq!(Authority(vec![server]).joined(&authority).fit_for_a_variable(), Some(authority.encoded()));
+}
+
+#[test]
 fn a_stack_is_ours_only_on_a_sign() {
     let ours = chain(1);
     for (signs, expected) in [

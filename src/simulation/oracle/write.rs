@@ -20,7 +20,8 @@ pub struct Write<'a> {
 }
 
 pub fn note_lease_read(world: &World, run: &mut Run, name: &str) {
-    if let Some(record) = world.nodes.get(name) {
+    let departed = || world.departed.iter().rev().map(|(_, record)| record).find(|record| record.node.name == name);
+    if let Some(record) = world.nodes.get(name).or_else(departed) {
         let could_write = world.machines[record.machine].can_write() && !record.is_left_over;
         let read = LeaseRead { at: world.now(), heard: record.heard, could_write };
         run.books.leases_read.insert(record.node.uid.clone(), read);

@@ -109,11 +109,15 @@ impl Write<'_> {
                 Excuse::ChangedInFlight.when(was_due())
             }),
             fault(read.is_none(), "with no fresh look at its Lease"),
-            // The Node was read before its kubelet came, and a slow clock makes the first heartbeat look old.
+            // The Node was read before its kubelet came, and a slow clock or a missing Lease hides the first heartbeat.
             excusable(
                 read.is_some_and(|read| read.at < read.heard + seconds(30)),
                 "whose Lease was not silent",
-                || Excuse::SlowClockInFlight.when(record.is_ready() && was_due() && self.machine.clock_skew < -30),
+                || {
+                    let looks_silent = self.machine.clock_skew < -30 || self.machine.has_no_lease;
+                    let has_just_come = self.was_just_registered() || self.machine.back_since >= self.fresh_from();
+                    Excuse::SlowClockInFlight.when(looks_silent && has_just_come && was_due())
+                },
             ),
             excusable(read.is_some_and(|read| record.heard > read.heard), "whose Lease has been renewed", || {
                 Some(Excuse::RenewedInFlight)
