@@ -7,6 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use crate::failure::Failure;
 use crate::model::{Change, Claim, Object, Pod, Seen, later};
 
+type ClaimReading = Box<Seen<Result<Option<Claim>, Failure>>>;
+
 const MOST_TRIES: u32 = 5;
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(25);
 
@@ -21,7 +23,7 @@ pub struct Workload {
     /// When the delete of a pod was last answered, or given up on.
     pub(in crate::decide) last_pod_delete: Option<Timestamp>,
     /// `None` for one that does not exist.
-    pub(in crate::decide) claims: BTreeMap<Object, Box<Seen<Result<Option<Claim>, Failure>>>>,
+    pub(in crate::decide) claims: BTreeMap<Object, ClaimReading>,
     pub(in crate::decide) progress: BTreeMap<Object, Progress>,
 }
 

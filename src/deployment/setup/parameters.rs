@@ -12,6 +12,7 @@ use crate::settings::{self, Settings};
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::EnumString, strum::EnumIter,
 )]
 #[strum(ascii_case_insensitive)]
+#[expect(clippy::enum_variant_names, reason = "the names are the template's")]
 pub enum Parameter {
     Adopt,
     AlarmEmail,
