@@ -167,12 +167,24 @@ fn kubeconfig_warns_of_a_name_that_the_certificate_lacks() {
 }
 
 #[test]
-fn with_sts_down_a_run_says_so_and_does_not_advise_a_longer_deadline() {
+fn with_sts_down_a_run_asks_it_once_more_and_names_it() {
     let mut world = World::new().with_fake_ec2();
-    let url = world.admin.url.clone();
+    let url = world.proxy.server.url();
     keyless(&mut world, &url);
-    world.ec2.hook(|call| asks_for_a_token(call).then(|| query_error(503, "ServiceUnavailable", "")));
-    let run = world.function().sweep();
-    assert!(!run.failed_with("RoleTokenUnavailable").contains("imeout"));
-    assert!(world.ec2.take_calls().len() < 10);
+    world.add_terminated(4);
+    let token = Mutex::new(Some(world.token.clone()));
+    world.ec2.hook(move |call| {
+        asks_for_a_token(call).then(|| {
+            let Some(token) = token.lock().unwrap().take() else { return query_error(503, "ServiceUnavailable", "") };
+            let result = format!("<WebIdentityToken>{token}</WebIdentityToken><Expiration>{}</Expiration>", ago(-4));
+            Reply::new(200, format!("<R><GetWebIdentityTokenResult>{result}</GetWebIdentityTokenResult></R>"))
+        })
+    });
+    // The one token ends in the middle of the run.
+    world.proxy.before_first("GET", "/nodes", || std::thread::sleep(std::time::Duration::from_secs(5)));
+
+    world.function().sweep().failed_with("RoleTokenUnavailable");
+
+    let asked = world.ec2.take_calls().iter().filter(|call| asks_for_a_token(call)).count();
+    assert!((2..=4).contains(&asked), "{asked}");
 }
