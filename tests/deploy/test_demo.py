@@ -59,7 +59,8 @@ def test_the_manifests_of_a_release_grant_no_optional_right_until_asked(shell, d
         return shell.run(*demo.inside, "kubectl", "auth", "can-i", "--list", "--as", REAPER)
 
     rights = rights_after("infra/")
-    assert "\nnodes " in rights and "\npods " not in rights and "persistentvolume" not in rights
+    assert "\nnodes " in rights and "\npods " not in rights and "claims" not in rights
+    assert re.search(r"\npersistentvolumes .+ \[list\]\n", rights)
     assert "\npods " in rights_after("infra/optional/evict.yaml")
 
 
