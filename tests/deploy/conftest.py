@@ -22,7 +22,8 @@ SHARE_THE_TARGET_FOLDER = {"test_cargo_lambda", "test_demo", "test_package", "te
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A group's tests run in order, in one worker."""
+    """A group's tests run in order, in one worker. The longest group goes first."""
+    items.sort(key=lambda item: item.module.__name__ != "test_setup_again")
     for item in items:
         name = item.module.__name__
         item.add_marker(

@@ -97,7 +97,9 @@ def test_each_parameter_reaches_its_setting_and_the_binary_takes_every_choice(sh
     template = cloudformation.load()
     variables = template["Resources"]["Function"]["Properties"]["Environment"]["Variables"]
     for variable, value in variables.items():
-        name = (value["Fn::If"][1] if "Fn::If" in value else value)["Ref"]
+        # The other branch of this one is the stack's own topic.
+        branch = 2 if variable == "ALARM_TOPIC_ARN" else 1
+        name = (value["Fn::If"][branch] if "Fn::If" in value else value)["Ref"]
         spelled = variable.removeprefix("REAPER_").title().replace("_", "")
         assert name == ("DualStack" if variable == "AWS_USE_DUALSTACK_ENDPOINT" else spelled)
         parameter = template["Parameters"][name]
